@@ -1,0 +1,30 @@
+PYTHON ?= python3
+CLASSIC = .venv-classic
+
+.PHONY: demo test lint test-classic
+
+demo: .venv/installed
+	.venv/bin/a2e2 demo --work-dir work_dirs/demo
+
+test: lint
+	.venv/bin/pytest
+
+lint: .venv/installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+test-classic: $(CLASSIC)/installed
+	$(CLASSIC)/bin/pytest tests/integration
+
+.venv/installed: pyproject.toml tools/stack/install.py
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	.venv/bin/python tools/stack/install.py current
+	.venv/bin/python -m pip install --editable '.[dev]'
+	touch $@
+
+$(CLASSIC)/installed: pyproject.toml tools/stack/install.py
+	test -x $(CLASSIC)/bin/python || $(PYTHON) -m venv $(CLASSIC)
+	$(CLASSIC)/bin/python tools/stack/install.py classic
+	$(CLASSIC)/bin/python -m pip install --editable '.[test]'
+	touch $@

@@ -1,0 +1,1 @@
+"""Drawn airfields with planted causes, and a detector small enough to train on a CPU."""

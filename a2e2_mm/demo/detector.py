@@ -1,0 +1,45 @@
+"""An MMEngine config: the stock Oriented R-CNN, shrunk to train on drawn airfields in a minute.
+
+``training.airfield_config`` fills in the classes, the data and the schedule.
+"""
+
+_base_ = "mmrotate::oriented_rcnn/oriented-rcnn-le90_r50_fpn_1x_dota.py"
+
+model = dict(
+    backbone=dict(
+        depth=18,
+        base_channels=16,
+        num_stages=2,
+        strides=(2, 2),
+        dilations=(1, 1),
+        out_indices=(0, 1),
+        frozen_stages=-1,
+        norm_eval=False,
+        init_cfg=None,
+    ),
+    neck=dict(in_channels=[16, 32], out_channels=24, num_outs=2),
+    rpn_head=dict(
+        in_channels=24,
+        feat_channels=24,
+        anchor_generator=dict(scales=[4], ratios=[1.0], strides=[8, 16]),
+    ),
+    roi_head=dict(
+        bbox_roi_extractor=dict(
+            roi_layer=dict(out_size=5, sample_num=1), out_channels=24, featmap_strides=[8]
+        ),
+        bbox_head=dict(in_channels=24, roi_feat_size=5, fc_out_channels=128),
+    ),
+    train_cfg=dict(
+        rpn=dict(assigner=dict(pos_iou_thr=0.55), sampler=dict(num=128)),
+        rpn_proposal=dict(nms_pre=120, max_per_img=64),
+        rcnn=dict(sampler=dict(num=64, pos_fraction=0.6)),
+    ),
+    test_cfg=dict(rpn=dict(nms_pre=150, max_per_img=80)),
+)
+
+optim_wrapper = dict(
+    _delete_=True,
+    type="OptimWrapper",
+    optimizer=dict(type="AdamW", lr=4e-3, weight_decay=0.05, foreach=True),
+    clip_grad=dict(max_norm=10),
+)

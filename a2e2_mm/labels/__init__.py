@@ -1,0 +1,1 @@
+"""Label files and GSD tables, read into one record: ``Annotations``."""

@@ -1,0 +1,131 @@
+"""Each image's ground sample distance, from a number, a table or other label files."""
+
+from __future__ import annotations
+
+import math
+import unicodedata
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Iterable, Iterator, Mapping, Tuple
+
+import numpy as np
+
+from a2e2_mm.errors import A2E2Error
+from a2e2_mm.labels.annotations import Annotations
+from a2e2_mm.labels.formats import labelled_images
+from a2e2_mm.labels.images import image_name
+from a2e2_mm.labels.patches import scenes_of
+from a2e2_mm.labels.text import UNKNOWN_GSD, gsd_value, is_number, read_json, read_text, split_line
+from a2e2_mm.settings import GsdSource
+
+Entry = Tuple[str, object, str]  # Image, value and where it stands.
+GSD_WORDS = ("gsd", "resolution", "per_pixel", "per pixel", "m/px")
+IMAGE_WORDS = ("image", "img", "file", "name", "scene")
+
+
+def with_gsd(annotations: Annotations, source: GsdSource) -> Annotations:
+    """A number is every image's GSD. A table overrides the label files for the images in it."""
+    if source is None:
+        return annotations
+    if not isinstance(source, Mapping) and is_number(str(source)):
+        return replace(annotations, gsd=np.full_like(annotations.gsd, gsd_value(source, "gsd")))
+    table = _table(_entries(source))
+    scenes = scenes_of(annotations.image_names)
+    gsd, matched = annotations.gsd.copy(), False
+    for image, names in enumerate(zip(annotations.image_names, scenes.names[scenes.of_image])):
+        for key in map(_key, names):
+            if key in table:
+                gsd[image], matched = table[key], True
+                break
+    if not matched:
+        what = "The GSD table" if isinstance(source, Mapping) else f"The GSD table {source}"
+        raise A2E2Error(
+            f"{what} matches no image. It has {list(table)[:3]}, and the images are named like "
+            f"{annotations.image_names[:3].tolist()}."
+        )
+    return replace(annotations, gsd=gsd)
+
+
+def _key(name: str) -> str:
+    """Spreadsheets drop leading zeros, and file systems differ on case and accents."""
+    key = unicodedata.normalize("NFC", image_name(name.strip())).casefold()
+    return key.lstrip("0") if key.isdigit() else key
+
+
+def _table(entries: Iterable[Entry]) -> dict[str, float]:
+    table: dict[str, float] = {}
+    for name, value, place in entries:
+        gsd = gsd_value(value, place)
+        earlier = table.setdefault(_key(name), gsd)
+        if math.isnan(earlier):
+            table[_key(name)] = gsd
+        elif not math.isnan(gsd) and not math.isclose(earlier, gsd):
+            raise A2E2Error(f"{place}: {name} has two GSDs, {earlier:g} and {gsd:g}.")
+    return table
+
+
+def _entries(source: Any) -> Iterable[Entry]:
+    if isinstance(source, Mapping):
+        return ((str(name), value, f"GSD of {name}") for name, value in source.items())
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise A2E2Error(f"The GSD {source} is neither a number nor a file or folder.")
+    if path.is_dir():
+        return ((image.name, image.gsd, image.label_file) for image in labelled_images([path], None))
+    return _json_entries(str(path)) if path.suffix.lower() == ".json" else _csv_entries(str(path))
+
+
+def _columns(titles: list[str]) -> tuple[int, int] | None:
+    """The image's and the GSD's column, if these are column titles."""
+
+    def find(words: tuple[str, ...], other: int | None) -> int | None:
+        hits = (i for word in words for i, title in enumerate(titles) if word in title.lower())
+        return next((i for i in hits if i != other), None)
+
+    value = find(GSD_WORDS, None)
+    name = find(IMAGE_WORDS, value)
+    return None if value is None or name is None else (name, value)
+
+
+def _json_entries(path: str) -> Iterator[Entry]:
+    content = read_json(path)
+    if isinstance(content, dict):
+        yield from ((name, value, f"{path}, {name}") for name, value in content.items())
+        return
+    for position, record in enumerate(content if isinstance(content, list) else [content], 1):
+        columns = _columns(list(record)) if isinstance(record, dict) else None
+        if columns is None:
+            raise A2E2Error(f'{path}, entry {position}: expected {{"image": ..., "gsd": ...}}.')
+        name, value = (list(record.values())[column] for column in columns)
+        yield str(name), value, f"{path}, entry {position}"
+
+
+def _holds_value(row: list[str]) -> bool:
+    values = (cell for cell in row if is_number(cell) or cell.lower() in UNKNOWN_GSD[1:])
+    return len(row) > 1 and any(values)
+
+
+def _csv_entries(path: str) -> Iterator[Entry]:
+    lines = read_text(path).splitlines()
+    # Semicolons win a tie with commas, which are then decimal commas.
+    readings = ([split_line(line, separator) for line in lines] for separator in ";\t|, ")
+    rows = max(readings, key=lambda rows: sum(map(_holds_value, rows)))
+    titles: list[str] = []
+    started = False
+    for line_number, row in enumerate(rows, 1):
+        if not any(row) or row[0].startswith("#"):
+            continue
+        if not started and not _holds_value(row):
+            titles = row
+            continue
+        started, place = True, f"{path}, line {line_number}"
+        columns = _columns(titles)
+        name, value = columns or (0, 1)
+        if len(row) <= max(name, value):
+            raise A2E2Error(f"{place}: expected an image and its GSD.")
+        if any(row[len(titles) if columns else 2 :]):
+            raise A2E2Error(
+                f"{place}: there are more columns than an image and its GSD. Title those two "
+                "'image' and 'gsd', and use semicolons if the numbers have decimal commas."
+            )
+        yield row[name], row[value], place

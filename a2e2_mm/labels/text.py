@@ -1,0 +1,91 @@
+"""Files, fields and numbers, with errors that say where."""
+
+from __future__ import annotations
+
+import csv
+import json
+import math
+import os
+from typing import Any
+
+from a2e2_mm.errors import A2E2Error
+
+MAX_FILE_BYTES = 2**30
+UNKNOWN_GSD = ("", "null", "none", "nan", "na", "n/a", "unknown", "-")
+
+
+def read_bytes(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123  Path objects are slow in bulk.
+        if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+            raise A2E2Error(f"{path}: the file is larger than the limit of 1 GiB.")
+        return file.read()
+
+
+def read_text(path: str) -> str:
+    try:
+        return read_bytes(path).decode().lstrip("\ufeff")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise A2E2Error(f"{path}, line {line}: the text is not UTF-8. Save it as UTF-8.") from None
+
+
+def read_json(path: str) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise A2E2Error(f"{path}, line {error.lineno}: broken JSON: {error.msg}.") from None
+
+
+def stem(path: str) -> str:
+    name = path.replace("\\", "/").rpartition("/")[2]
+    return name.rpartition(".")[0] or name
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:  # A NUL byte or a huge field: the caller says what the line lacks.
+        return [line]
+    return [cell.strip() for cell in cells]
+
+
+def split_fields(line: str, least: int) -> list[str]:
+    """The fields of a line, by the first separator that gives ``least`` of them.
+
+    Commas come last, since they may be decimal commas.
+
+    >>> split_fields("P1; 0,5", 2), split_fields("P1, 0.5", 2), split_fields("P1 0,5", 2)
+    (['P1', '0,5'], ['P1', '0.5'], ['P1', '0,5'])
+    """
+    splits = []
+    for separator in ";\t| ,":
+        fields = split_line(line, separator)
+        if len(fields) >= least and not (separator == " " and fields[0].endswith(",")):
+            return fields
+        splits.append(fields)
+    return max(splits, key=len)
+
+
+def is_number(text: str) -> bool:
+    try:
+        float(text.replace(",", "."))
+    except ValueError:
+        return False
+    return True
+
+
+def number(text: str, place: str) -> float:
+    if not is_number(text) or not math.isfinite(value := float(text.replace(",", "."))):
+        raise A2E2Error(f"{place}: {text.strip()!r} is not a finite number.")
+    return value
+
+
+def gsd_value(value: object, place: str) -> float:
+    """Metres per pixel. Zero and null mean unknown, which is NaN."""
+    text = str(value).strip().lower()
+    if text in UNKNOWN_GSD:
+        return math.nan
+    gsd = number(text, place)
+    if gsd < 0:
+        raise A2E2Error(f"{place}: a GSD cannot be negative, and this one is {text}.")
+    return gsd or math.nan
