@@ -10,7 +10,12 @@ AIRFIELD = Airfield(
         Fleet("Martin", (Airframe(29, 25.5, "red", "white"),), 45, 70),
         Fleet("Condor", (Airframe(33, 35, "yellow", "black"),), 240, 80),
         Fleet("Kiwi", (Airframe(27, 29, "yellow", "black", tail_paint="white"),), 5, 30),
-        Fleet("Gull", (Airframe(36, 26, "black", "white"), Airframe(27, 26, "green", "white")), 220, 100),
+        Fleet(
+            "Gull",
+            (Airframe(36, 26, "black", "white"), Airframe(27, 26, "green", "white")),
+            220,
+            100,
+        ),
         Fleet("Tern", (Airframe(27, 26, "green", "white"),), 160, 70),
     ),
     gsds=(1.0, 1.0, 1.0, 0.9),

@@ -62,7 +62,9 @@ class Annotations:
 def _place(label_file: str, image_name: str, line: int) -> str:
     if not label_file:
         return f"image {image_name}, object {line}"
-    return f"{label_file}, {'annotation' if label_file.lower().endswith('.json') else 'line'} {line}"
+    return (
+        f"{label_file}, {'annotation' if label_file.lower().endswith('.json') else 'line'} {line}"
+    )
 
 
 def collect(

@@ -36,17 +36,23 @@ FORMATS = {
     "coco": Format(".json", coco.recognises, _each(coco.read)),
 }
 SUFFIXES = {known.suffix for known in FORMATS.values()}
-NOT_LABELS = re.compile(r"\.|(readme.*|licen[cs]e.*|classes|notes|gsd.*)\.(txt|json)$", re.IGNORECASE)
+NOT_LABELS = re.compile(
+    r"\.|(readme.*|licen[cs]e.*|classes|notes|gsd.*)\.(txt|json)$", re.IGNORECASE
+)
 
 
 def read_labels(
-    paths: Iterable[str | Path], label_format: str | None = None, classes: Sequence[str] | None = None
+    paths: Iterable[str | Path],
+    label_format: str | None = None,
+    classes: Sequence[str] | None = None,
 ) -> Annotations:
     """Read label files, and folders of them at any depth. A file named twice is read once."""
     return collect(labelled_images(paths, label_format), classes)
 
 
-def labelled_images(paths: Iterable[str | Path], label_format: str | None) -> Iterator[LabelledImage]:
+def labelled_images(
+    paths: Iterable[str | Path], label_format: str | None
+) -> Iterator[LabelledImage]:
     if label_format is not None and label_format not in FORMATS:
         raise A2E2Error(f"The format must be one of {', '.join(FORMATS)}, not {label_format!r}.")
     batches: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
@@ -63,7 +69,9 @@ def _find(path: Path, label_format: str | None) -> list[tuple[str, str, list[str
     if not path.exists():
         raise A2E2Error(f"{path} does not exist.")
     groups = _candidates(path)
-    named = [(_format_of(suffix, files), folder, files) for (folder, suffix), files in groups.items()]
+    named = [
+        (_format_of(suffix, files), folder, files) for (folder, suffix), files in groups.items()
+    ]
     found = [(name, folder, files) for name, folder, files in named if name]
     if label_format is not None:
         found = [group for group in found if group[0] == label_format]

@@ -32,7 +32,9 @@ def _corners(xml: XmlFile, element: Element) -> list[float]:
         except (AttributeError, ValueError):
             fields = (point.text or "").split(",")
             if len(fields) != 2:
-                raise A2E2Error(f"{xml.place(point)}: a point is 'x,y', not {point.text!r}.") from None
+                raise A2E2Error(
+                    f"{xml.place(point)}: a point is 'x,y', not {point.text!r}."
+                ) from None
             corners += [number(field, xml.place(point)) for field in fields]
     closed = len(corners) == 10 and corners[8:] == corners[:2]
     if len(corners) != 8 and not closed:

@@ -71,7 +71,9 @@ def _entries(source: Any) -> Iterable[Entry]:
     if not path.exists():
         raise A2E2Error(f"The GSD {source} is neither a number nor a file or folder.")
     if path.is_dir():
-        return ((image.name, image.gsd, image.label_file) for image in labelled_images([path], None))
+        return (
+            (image.name, image.gsd, image.label_file) for image in labelled_images([path], None)
+        )
     return _json_entries(str(path)) if path.suffix.lower() == ".json" else _csv_entries(str(path))
 
 

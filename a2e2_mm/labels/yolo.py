@@ -84,5 +84,7 @@ def _class_names(folder: Path) -> dict[int, str]:
                 pairs = names.items() if isinstance(names, dict) else enumerate(names)
                 return {int(index): str(name) for index, name in pairs}
         if (listing := parent / "classes.txt").exists():
-            return dict(enumerate(filter(None, map(str.strip, read_text(str(listing)).splitlines()))))
+            return dict(
+                enumerate(filter(None, map(str.strip, read_text(str(listing)).splitlines())))
+            )
     return {}

@@ -72,7 +72,9 @@ def build_mmcv(stack: Stack, folder: Path) -> None:
                 print(f"    compiled {progress[1]}", flush=True)
         if build.wait():
             errors = "".join(line for line in log if "error" in line.lower())
-            sys.exit(f"{errors}\nmmcv did not build. It needs a C++ compiler, found as c++ or $CXX.")
+            sys.exit(
+                f"{errors}\nmmcv did not build. It needs a C++ compiler, found as c++ or $CXX."
+            )
 
 
 def mmcv_wheel(stack: Stack) -> Path:

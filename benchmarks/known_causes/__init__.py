@@ -1,0 +1,1 @@
+"""How often the verdicts are right, on drawn data with planted causes."""
