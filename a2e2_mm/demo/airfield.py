@@ -6,10 +6,10 @@ AIRFIELD = Airfield(
     fleets=(
         Fleet("Heron", (Airframe(34, 31, "white", "blue"),), 220, 90),
         Fleet("Egret", (Airframe(34, 31, "white", "blue"),), 220, 90),
-        Fleet("Swift", (Airframe(25, 22, "red", "white"),), 45, 70),
-        Fleet("Martin", (Airframe(29, 25.5, "red", "white"),), 45, 70),
+        Fleet("Swift", (Airframe(31, 23, "red", "white"),), 35, 70),
+        Fleet("Martin", (Airframe(27, 25.5, "red", "white"),), 35, 70),
         Fleet("Condor", (Airframe(33, 35, "yellow", "black"),), 240, 80),
-        Fleet("Kiwi", (Airframe(27, 29, "yellow", "black", tail_paint="white"),), 5, 30),
+        Fleet("Kiwi", (Airframe(27, 29, "yellow", "black"),), 5, 30),
         Fleet(
             "Gull",
             (Airframe(36, 26, "black", "white"), Airframe(27, 26, "green", "white")),
@@ -23,7 +23,7 @@ AIRFIELD = Airfield(
 
 PLANTED = {
     "affinity": ("Heron", "Egret"),  # Drawn alike.
-    "contested": ("Swift", "Martin"),  # Scarce, and only their size differs.
+    "contested": ("Swift", "Martin"),  # Scarce, and only their shape differs.
     "collapsed": ("Kiwi",),  # Five training objects.
     "heterogeneity": ("Gull",),  # Two airframes, one of which is a Tern.
 }

@@ -51,10 +51,12 @@ class Planter:
         )
         self.causes.append(Cause("collapsed", (rare,), "starved"))
 
-    def scarce_by_size(self, count: int, ratio: float) -> None:
-        """Two types with one look, which their size could tell apart."""
+    def scarce_by_size(self, count: int, body: float, wing: float) -> None:
+        """Two types with one look, which their size or shape could tell apart."""
         first = self._airframe(large=True)
-        pair = self._add([first], count), self._add([self._scaled(first, ratio)], count)
+        first = replace(first, wing=first.wing * 0.92)
+        second = replace(first, body=first.body * body, wing=first.wing * wing)
+        pair = self._add([first], count), self._add([second], count)
         self.causes.append(Cause("contested", pair, "scarce, differing in size"))
 
     def one_size_by_look(self, count: int, plain: bool) -> None:
