@@ -34,7 +34,7 @@ class LabelledImage(NamedTuple):
     boxes: Sequence[tuple[str, Sequence[float], int, int]]
     gsd: float = math.nan
     path: str = ""
-    training: bool = True
+    split: str = "train"
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Annotations:
     image_paths: np.ndarray  # (I,) empty where unknown
     label_files: np.ndarray  # (I,)
     gsd: np.ndarray  # (I,) metres per pixel, NaN where unknown
-    training: np.ndarray  # (I,) False for an image of the evaluated split
+    split: np.ndarray  # (I,) "train", "val" or "test"
     image: np.ndarray  # (N,)
     label: np.ndarray  # (N,)
     corners: np.ndarray  # (N, 4, 2)
@@ -77,8 +77,8 @@ def collect(
     corners, spelling, difficulty, line = array("d"), array("q"), array("q"), array("q")
     headers = []
     for image in images:
-        name, label_file, boxes, gsd, path, training = image
-        headers.append((name, path, label_file, gsd, training, len(boxes)))
+        name, label_file, boxes, gsd, path, split = image
+        headers.append((name, path, label_file, gsd, split, len(boxes)))
         for class_name, box_corners, box_difficulty, box_line in boxes:
             spelling.append(spellings.setdefault(class_name, len(spellings)))
             corners.extend(box_corners)
@@ -88,7 +88,7 @@ def collect(
             raise A2E2Error(f"There are more than {MAX_BOXES:,} boxes, which is the limit.")
     if not headers:
         raise A2E2Error("There are no images to read.")
-    names, paths, label_files, gsds, trainings, counts = map(np.array, zip(*headers))
+    names, paths, label_files, gsds, splits, counts = map(np.array, zip(*headers))
     image_of = np.repeat(np.arange(len(names)), counts)
     spelled = np.asarray(spelling)
 
@@ -111,7 +111,7 @@ def collect(
         image_paths=paths,
         label_files=label_files,
         gsd=gsds.astype(float),
-        training=trainings,
+        split=splits,
         image=image_of,
         label=np.array(indices, dtype=int)[spelled],
         corners=points.reshape(-1, 4, 2),

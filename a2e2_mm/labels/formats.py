@@ -12,6 +12,7 @@ from typing import Callable, Iterable, Iterator, NamedTuple, Sequence
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.labels import coco, dota, gaofen, hrsc, mar20, rolabelimg, yolo
 from a2e2_mm.labels.annotations import Annotations, LabelledImage, collect
+from a2e2_mm.labels.images import image_name
 from a2e2_mm.labels.text import read_text
 
 
@@ -114,3 +115,14 @@ def _format_of(suffix: str, files: list[str]) -> str | None:
             if known.suffix == suffix and known.recognises(file):
                 return name
     return None
+
+
+def listed_images(images: Iterable[LabelledImage], list_file: str) -> Iterator[LabelledImage]:
+    """Those named in a text file, one on each line, as in MAR20's and DIOR's ImageSets."""
+    waiting = {image_name(line.strip()) for line in read_text(list_file).splitlines()} - {""}
+    for image in images:
+        if image.name in waiting:
+            waiting.remove(image.name)
+            yield image
+    if waiting:
+        raise A2E2Error(f"{list_file} lists {len(waiting)} images with no labels, such as {min(waiting)}.")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import unicodedata
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Iterable, Iterator, Mapping, Tuple
 
@@ -23,27 +22,36 @@ GSD_WORDS = ("gsd", "resolution", "per_pixel", "per pixel", "m/px")
 IMAGE_WORDS = ("image", "img", "file", "name", "scene")
 
 
-def with_gsd(annotations: Annotations, source: GsdSource) -> Annotations:
-    """A number is every image's GSD. A table overrides the label files for the images in it."""
+def read_gsd(source: GsdSource, annotations: Annotations) -> float | dict[str, float] | None:
+    """A number or a table that needs no file, so that evidence can carry it."""
     if source is None:
-        return annotations
+        return None
     if not isinstance(source, Mapping) and is_number(str(source)):
-        return replace(annotations, gsd=np.full_like(annotations.gsd, gsd_value(source, "gsd")))
+        return gsd_value(source, "gsd")
     table = _table(_entries(source))
-    scenes = scenes_of(annotations.image_names)
-    gsd, matched = annotations.gsd.copy(), False
-    for image, names in enumerate(zip(annotations.image_names, scenes.names[scenes.of_image])):
-        for key in map(_key, names):
-            if key in table:
-                gsd[image], matched = table[key], True
-                break
-    if not matched:
+    if not any(key in table for keys in _keys(annotations) for key in keys):
         what = "The GSD table" if isinstance(source, Mapping) else f"The GSD table {source}"
         raise A2E2Error(
             f"{what} matches no image. It has {list(table)[:3]}, and the images are named like "
             f"{annotations.image_names[:3].tolist()}."
         )
-    return replace(annotations, gsd=gsd)
+    return table
+
+
+def image_gsds(annotations: Annotations, source: GsdSource) -> np.ndarray:
+    """A number is every image's GSD. A table overrides the label files for the images in it."""
+    given = read_gsd(source, annotations)
+    if not isinstance(given, dict):
+        return annotations.gsd if given is None else np.full_like(annotations.gsd, given)
+    images = zip(_keys(annotations), annotations.gsd)
+    return np.array([given.get(own, given.get(scene, gsd)) for (own, scene), gsd in images])
+
+
+def _keys(annotations: Annotations) -> Iterator[tuple[str, str]]:
+    """A patch takes its scene's value, unless it has its own."""
+    scenes = scenes_of(annotations.image_names)
+    names = annotations.image_names.tolist(), scenes.names[scenes.of_image].tolist()
+    return zip(map(_key, names[0]), map(_key, names[1]))
 
 
 def _key(name: str) -> str:

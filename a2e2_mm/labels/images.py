@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
+import os
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from a2e2_mm.labels.annotations import Annotations
+
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
+IMAGE_FOLDERS = ("images", "JPEGImages", "AllImages")
 
 
 def images_in(folder: Path) -> dict[str, str]:
@@ -22,3 +29,19 @@ def image_name(text: str) -> str:
     name = text.replace("\\", "/").rpartition("/")[2]
     base, dot, suffix = name.rpartition(".")
     return base if dot + suffix.lower() in (*IMAGE_SUFFIXES, ".txt", ".xml") else name
+
+
+def with_image_paths(annotations: Annotations) -> Annotations:
+    """Look for the images beside the label files and in the usual folders next to them."""
+    found: dict[str, dict[str, str]] = {}
+    paths = []
+    for name, label_file, path in zip(
+        annotations.image_names.tolist(), annotations.label_files.tolist(), annotations.image_paths
+    ):
+        folder = label_file.rpartition(os.sep)[0]
+        if folder not in found:
+            here = Path(folder).resolve()
+            nearby = [parent / name for parent in (here.parent, here) for name in IMAGE_FOLDERS]
+            found[folder] = {k: v for place in (*nearby, here) for k, v in images_in(place).items()}
+        paths.append(found[folder].get(name, path))
+    return replace(annotations, image_paths=np.array(paths))

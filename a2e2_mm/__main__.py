@@ -1,0 +1,3 @@
+from a2e2_mm.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Detections against the truth: overlap, one-to-one matching, confusion and AP."""

@@ -1,0 +1,101 @@
+"""One config's data and one model, examined. The hook and the commands both drive this."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Callable, Iterable, Sequence
+
+from a2e2_mm.errors import A2E2Error
+from a2e2_mm.evidence import Evidence, Run
+from a2e2_mm.labels.gsd import read_gsd
+from a2e2_mm.plugin.datasets import annotations_of, build_dataset, distinct_items
+from a2e2_mm.plugin.fitting import fingerprint, fit_posterior
+from a2e2_mm.plugin.heads import Classifier
+from a2e2_mm.plugin.isolation import private_randomness
+from a2e2_mm.plugin.ranks import on_every_rank
+from a2e2_mm.plugin.recorder import ImageEvidence, Recorder, assemble
+from a2e2_mm.plugin.roi_tap import RoiTap
+from a2e2_mm.posterior import POSTERIOR_FILE, Posterior
+from a2e2_mm.readings import reference_indices
+from a2e2_mm.settings import Settings
+
+
+def run_at(config: Any, epoch: int, iteration: int, checkpoint: str | None = None) -> Run:
+    """The step is the epoch, unless the config trains or logs by iteration."""
+    loop, logger = config.get("train_cfg") or {}, config.get("default_hooks", {}).get("logger") or {}
+    by_epoch = "max_iters" not in loop and logger.get("log_metric_by_epoch", True)
+    return Run(step=epoch if by_epoch else iteration, iterations=iteration, checkpoint=checkpoint)
+
+
+class Examination:
+    """Making one reads the labels and checks the settings, so bad input fails before long work."""
+
+    def __init__(self, config: Any, settings: Settings, split: str | None, say: Callable[[str], None]) -> None:
+        self.config, self.split, self.say = config, split, say
+        wanted = ("train", "val", "test") if split == "test" else ("train", "val")
+        names = [name for name in wanted if name == split or config.get(f"{name}_dataloader")]
+        with private_randomness():
+            self.datasets = {name: build_dataset(config, name) for name in names}
+        self.items = {name: distinct_items(dataset) for name, dataset in self.datasets.items()}
+        pipelines = str([config[f"{name}_dataloader"] for name in names])
+        self.annotations = annotations_of(self.items, "ConvertMask2BoxType" in pipelines)
+        self.settings = replace(settings, gsd=read_gsd(settings.gsd, self.annotations))
+        reference_indices(Evidence(self.annotations, settings))
+        self.classifier: Classifier | None = None
+        self.posterior: Posterior | None = None
+        self.no_posterior: str | None = "the model was not examined, which takes A2E2Hook"
+
+    def examine(self, model: Any) -> None:
+        """Find the layer to put a posterior on, or the reason that there can be none."""
+        self.classifier, self.no_posterior = None, "it was switched off, or the head is unsupported"
+        if not self.settings.posterior:
+            return
+        classifier = Classifier.of(model)
+        if classifier is None:
+            self.no_posterior = "this detector's head has no single bias for each class"
+        elif "train" not in self.items:
+            self.no_posterior = "the config has no train_dataloader to fit it on"
+        elif classifier.classes != len(self.annotations.classes):
+            self.no_posterior = "the head has other classes than those that are scored"
+        else:
+            self.classifier, self.no_posterior = classifier, "its fit failed, as the log says"
+
+    def fit(self, folders: Iterable[Path] = ()) -> None:
+        """Take a posterior of these very weights from one of ``folders``, or fit one."""
+        self.posterior = None
+        if (classifier := self.classifier) is None:
+            return
+        saved = on_every_rank(lambda: self._saved_posterior(classifier, folders))
+        workers = self.config.train_dataloader.get("num_workers", 0)
+        self.posterior = next(filter(None, saved), None) or fit_posterior(
+            classifier, self.items["train"], self.annotations, self.settings, workers
+        )
+
+    def _saved_posterior(self, classifier: Classifier, folders: Iterable[Path]) -> Posterior | None:
+        paths = [path for folder in folders if (path := folder / POSTERIOR_FILE).is_file()]
+        tie = fingerprint(classifier.model, self.annotations, self.settings) if paths else ""
+        for path in dict.fromkeys(paths):
+            try:
+                posterior = Posterior.load(path)
+            except A2E2Error as error:
+                self.say(f"A saved posterior is not used: {error}")
+                continue
+            if posterior.fingerprint == tie:
+                self.say(f"Reusing the posterior in {path}.")
+                return posterior
+            self.say(f"{path} is of other weights, labels or settings, and is not used.")
+        return None
+
+    def recorder(self) -> Recorder:
+        tap = RoiTap(self.classifier) if self.classifier and self.posterior else None
+        return Recorder(tap, self.posterior)
+
+    def evidence(self, recorded: Sequence[ImageEvidence], run: Run) -> Evidence:
+        fit = self.posterior.fit if self.posterior else None
+        run = replace(run, split=self.split, no_posterior=None if fit else self.no_posterior)
+        run = replace(run, config=repr(self.config.to_dict()))
+        if not recorded or self.split is None:
+            return Evidence(self.annotations, self.settings, run, fit=fit)
+        truth, detections, rois = assemble(recorded, self.annotations, self.split, bool(fit))
+        return Evidence(self.annotations, self.settings, run, truth, detections, fit, rois)

@@ -1,0 +1,1 @@
+"""From quantities to verdicts: the signs that rules read, the rules, and their wording."""

@@ -1,0 +1,118 @@
+"""What the rules may look at.
+
+The leading axis holds V variants: the data as it is, the bootstrap draws, then two other priors.
+What cannot be measured is NaN, so that every comparison with it is false.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from a2e2_mm.geometry.scale import within_scene_variance
+from a2e2_mm.geometry.sizes import class_members
+from a2e2_mm.readings import Readings
+from a2e2_mm.resampling import DRAWS, ratio
+from a2e2_mm.sources.heterogeneity import floor_for_size
+
+RESAMPLED = slice(1, 1 + DRAWS)
+OTHER_PRIORS = slice(1 + DRAWS, None)
+ODD_SIZE = 6.0  # A squared Mahalanobis distance that one in twenty of a class's own objects exceeds.
+
+
+@dataclass(frozen=True)
+class Signs:
+    has_detections: bool
+    has_posterior: bool
+    size_doubt: str | None
+    train_count: np.ndarray  # (C,)
+    confusion: np.ndarray  # (V, C + 1, C + 1)
+    confusion_by_block: np.ndarray  # (blocks, C + 1, C + 1)
+    retention: np.ndarray  # (V, C)
+    bias_variance: np.ndarray  # (V, C)
+    mi: np.ndarray  # (V, C, C)
+    total_entropy: np.ndarray  # (V, C, C)
+    valid: np.ndarray  # (C, C) both classes are ever predicted
+    measured: np.ndarray  # (C,) objects behind the sizes
+    size_blocks: np.ndarray  # (C,)
+    bc: np.ndarray  # (V, C, C)
+    cv: np.ndarray  # (V, C, 2)
+    floor: np.ndarray  # (V, C, 2)
+    is_reference: np.ndarray  # (C,)
+    scale_free_cv: np.ndarray  # (C, 2) the part of the CV that no change of scale explains
+    odd_sized: np.ndarray  # (C, C) the share of a pair's errors whose size gives the error away
+
+
+def read_signs(readings: Readings) -> Signs:
+    classes, trusted = len(readings.classes), readings.trusted
+    outcomes, biases, contest = readings.outcomes, readings.biases, readings.contest
+    no_class, no_pair = np.full((1 + DRAWS, classes), np.nan), np.full(trusted.bc.shape, np.nan)
+    no_counts = np.zeros((1 + DRAWS, classes + 1, classes + 1))
+    sizes = readings.sizes
+    pixel = ratio(np.bincount(sizes.label, sizes.pixel, classes), readings.labelled.gaussians.count)
+    floor = floor_for_size(trusted.dispersion, trusted.gaussians.mean[0] / pixel[:, None])
+    named = bool(readings.evidence.settings.reference_classes)
+    return Signs(
+        has_detections=outcomes is not None,
+        has_posterior=contest is not None,
+        size_doubt=sizes.doubt,
+        train_count=readings.train_count,
+        confusion=_variants(outcomes.confusion.draws if outcomes else no_counts),
+        confusion_by_block=outcomes.confusion.by_block if outcomes else no_counts[:1],
+        retention=_variants(outcomes.retention if outcomes else no_class),
+        bias_variance=(
+            _variants(biases.variance, biases.variance_other_priors) if biases else _variants(no_class)
+        ),
+        mi=_variants(contest.mi, contest.mi_other_priors) if contest else _variants(no_pair),
+        total_entropy=(
+            _variants(contest.total, contest.total_other_priors) if contest else _variants(no_pair)
+        ),
+        valid=contest.tier == "valid" if contest else np.zeros((classes, classes), bool),
+        measured=trusted.gaussians.count,
+        size_blocks=trusted.gaussians.blocks,
+        bc=_variants(trusted.bc),
+        cv=_variants(trusted.dispersion.cv),
+        floor=_variants(floor),
+        is_reference=named & (trusted.dispersion.floor_weights > 0).any(axis=1),
+        scale_free_cv=_scale_free_cv(readings),
+        odd_sized=_odd_sized(readings),
+    )
+
+
+def _variants(draws: np.ndarray, other_priors: np.ndarray | None = None) -> np.ndarray:
+    return np.concatenate([draws, draws[[0, 0]] if other_priors is None else other_priors])
+
+
+def _scale_free_cv(readings: Readings) -> np.ndarray:
+    sizes, cv = readings.sizes, readings.trusted.dispersion.cv[0]
+    if sizes.unit == "m":
+        return cv
+    result = np.zeros_like(cv)
+    for label, members in enumerate(class_members(sizes.label, len(cv))):
+        rows = members[~sizes.outlier[members]]
+        logs = np.log(sizes.repaired[rows]).T
+        within = [within_scene_variance(side, sizes.scene[rows]) for side in logs]
+        # A change of scale moves both sides alike, so one side's extra variance is not its work.
+        extra = np.maximum(cv[label] ** 2 - cv[label, ::-1] ** 2, 0)
+        floor = readings.trusted.dispersion.floor[0]
+        result[label] = np.sqrt(np.maximum(within, floor[::-1] ** 2 + extra))
+    return np.minimum(result, cv)
+
+
+def _odd_sized(readings: Readings) -> np.ndarray:
+    """Of the objects that two classes take from each other, those of the wrong size for the taker."""
+    classes, truth, sizes = len(readings.classes), readings.evidence.truth, readings.sizes
+    if readings.outcomes is None or truth is None:
+        return np.full((classes, classes), np.nan)
+    entry = np.full(len(readings.first_sighting), -1)
+    entry[sizes.row[~sizes.outlier]] = np.flatnonzero(~sizes.outlier)
+    entry, taker = entry[readings.first_sighting[truth.row]], readings.outcomes.confusion.taken_for
+    wrong = (entry >= 0) & (taker >= 0) & (taker < classes) & (taker != truth.label)
+    taker, gaussians = taker[wrong], readings.trusted.gaussians
+    offset = sizes.repaired[entry[wrong]] - gaussians.mean[0, taker]
+    precision = np.linalg.pinv(np.nan_to_num(gaussians.covariance[0]))[taker]
+    odd = np.einsum("ni,nij,nj->n", offset, precision, offset) > ODD_SIZE
+    cell = truth.label[wrong] * classes + taker
+    odd_count, count = (np.bincount(cell, w, classes**2).reshape(classes, -1) for w in (odd, None))
+    return ratio(odd_count + odd_count.T, count + count.T)

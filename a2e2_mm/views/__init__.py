@@ -1,0 +1,1 @@
+"""Views of a diagnosis: terminal, JSON, CSV, TensorBoard, figures and the HTML report."""

@@ -1,0 +1,57 @@
+"""``diagnosis.json``: strict JSON, in which an undefined value is null."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import is_dataclass
+from pathlib import Path
+from typing import Any, Mapping
+
+from a2e2_mm.archive import FORMAT_VERSION
+from a2e2_mm.paper_checks import correlations, modality
+from a2e2_mm.result import Diagnosis
+
+
+def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
+    readings = diagnosis.readings
+    evidence, fit = readings.evidence, readings.evidence.fit
+    run = {key: value for key, value in vars(evidence.run).items() if key not in ("config", "metrics")}
+    settings = dict(vars(evidence.settings))
+    if isinstance(settings["gsd"], Mapping):
+        settings["gsd"] = f"a table of {len(settings['gsd'])} images"
+    tiers = [pair.tier for pair in diagnosis.pairs]
+    document = {
+        "format_version": FORMAT_VERSION,
+        **{key: value for key, value in vars(diagnosis).items() if key != "readings"},
+        "tier_counts": {tier: tiers.count(tier) for tier in ("valid", "top2", "one-sided")},
+        "confusion": readings.outcomes and {
+            "labels": [*readings.classes, "background"],
+            "matrix": readings.outcomes.confusion.matrix.tolist(),
+        },
+        "posterior": fit and {
+            "prior_precision": fit.prior_precision,
+            "images_fitted": fit.images_fitted,
+        },
+        "paper_checks": {"correlations": correlations(diagnosis), "modality": modality(diagnosis)},
+        "run": run,
+        "settings": settings,
+    }
+    return strict(document)
+
+
+def strict(value: Any) -> Any:
+    """Plain containers. NaN becomes None, as does a pair of numbers with a NaN in it."""
+    if is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {str(key): strict(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        items = [strict(item) for item in value]
+        return None if None in items else items
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_json(document: Any, path: Path) -> None:
+    text = json.dumps(document, indent=1, ensure_ascii=False, allow_nan=False)
+    path.write_text(text + "\n", encoding="utf-8")
