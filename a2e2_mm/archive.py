@@ -26,7 +26,9 @@ def save(record: Any, path: Path) -> None:
             return {"array": name}
         if is_dataclass(value):
             prefix = f"{name}." if name else ""
-            parts = {f.name: flatten(getattr(value, f.name), prefix + f.name) for f in fields(value)}
+            parts = {
+                f.name: flatten(getattr(value, f.name), prefix + f.name) for f in fields(value)
+            }
             return {"record": type(value).__name__, "fields": parts}
         return {"tuple" if isinstance(value, tuple) else "value": value}
 

@@ -19,7 +19,9 @@ def diagnose(evidence: Evidence) -> Diagnosis:
     findings = rules.findings()
     accounted, breakdown = share_out(findings, rules.signs.confusion[0].astype(int))
     verdicts = [verdict_for(*pair, rules, readings) for pair in zip(findings, accounted)]
-    verdicts.sort(key=lambda v: (v.source == "inconclusive", -v.errors_at_stake, -v.errors, -v.value))
+    verdicts.sort(
+        key=lambda v: (v.source == "inconclusive", -v.errors_at_stake, -v.errors, -v.value)
+    )
     geometry = geometry_summary(readings)
     return Diagnosis(
         metrics=evidence.run.metrics,

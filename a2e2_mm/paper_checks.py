@@ -57,13 +57,18 @@ def correlations(diagnosis: Diagnosis) -> list[Check]:
             "-0.75",
         ),
         _correlate(
-            "σ²_W against training count", list(zip(fit.weight_variance, counts)) if fit else [], "-0.91"
+            "σ²_W against training count",
+            list(zip(fit.weight_variance, counts)) if fit else [],
+            "-0.91",
         ),
     ]
 
 
 def _correlate(
-    name: str, points: Sequence[tuple[float, float]], in_the_paper: str, statistic: str = "Spearman ρ"
+    name: str,
+    points: Sequence[tuple[float, float]],
+    in_the_paper: str,
+    statistic: str = "Spearman ρ",
 ) -> Check:
     table = np.array(points, float).reshape(-1, 2)
     x, y = table[np.isfinite(table).all(axis=1)].T
@@ -110,4 +115,6 @@ def density(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     bandwidth = max(values.std() * len(values) ** -0.2, 1e-3 * values.mean())
     span = values.min() - 3 * bandwidth, values.max() + 3 * bandwidth
     heights, edges = np.histogram(values, 256, span, density=True)
-    return (edges[1:] + edges[:-1]) / 2, gaussian_filter1d(heights, bandwidth / (edges[1] - edges[0]))
+    return (edges[1:] + edges[:-1]) / 2, gaussian_filter1d(
+        heights, bandwidth / (edges[1] - edges[0])
+    )

@@ -62,12 +62,12 @@ class Readings:
         return self.evidence.annotations.classes
 
 
-def take_readings(evidence: Evidence) -> Readings:
+def take_readings(evidence: Evidence, bootstrap: Bootstrap | None = None) -> Readings:
     annotations, settings = evidence.annotations, evidence.settings
     classes = len(annotations.classes)
     references = reference_indices(evidence)
     scenes = scenes_of(annotations.image_names)
-    bootstrap = Bootstrap(scenes.of_image)
+    bootstrap = bootstrap or Bootstrap(scenes.of_image)
 
     first = first_sightings(annotations, scenes)
     split = annotations.split[annotations.image]

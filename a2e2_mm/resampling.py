@@ -18,7 +18,8 @@ class Bootstrap:
     def __init__(self, scene_of_image: np.ndarray) -> None:
         self.block_of_image = scene_of_image % MAX_BLOCKS
         self.blocks = int(self.block_of_image.max()) + 1
-        self.weights = np.random.default_rng(0).exponential(size=(1 + DRAWS, self.blocks))
+        # A block's weights do not depend on how many there are, so two runs can be paired.
+        self.weights = np.random.default_rng(0).exponential(size=(self.blocks, 1 + DRAWS)).T
         self.weights[0] = 1
 
     def tally(

@@ -8,6 +8,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Iterator
 
+from a2e2_mm.errors import A2E2Error
+
+RESULTS = ("diagnosis.json", "remedies.json", "comparison.json", "calibration.json")
+
+
+def claim(folder: Path, result: str) -> None:
+    """Every command writes a report.html, so one folder cannot hold two kinds of result."""
+    for other in RESULTS:
+        if other != result and (folder / other).exists():
+            raise A2E2Error(f"{folder} holds {other} and its report. Choose another --work-dir.")
+
 
 @contextmanager
 def staged(folder: Path) -> Iterator[Path]:

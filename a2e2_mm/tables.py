@@ -55,7 +55,9 @@ def class_rows(readings: Readings, wide: np.ndarray) -> list[ClassRow]:
     columns.add_draws("size_mean", shapes.gaussians.mean, blocks, "it has no measured object")
     columns.add_draws("cv", shapes.dispersion.cv, blocks, too_few)
     has_floor = np.isfinite(shapes.dispersion.floor[0]).all()
-    columns.add_draws("excess_cv", shapes.dispersion.excess, blocks, too_few if has_floor else NO_FLOOR)
+    columns.add_draws(
+        "excess_cv", shapes.dispersion.excess, blocks, too_few if has_floor else NO_FLOOR
+    )
 
     why = _why_no_posterior(readings)
     variance = biases.variance if biases else missing
@@ -94,7 +96,9 @@ def class_rows(readings: Readings, wide: np.ndarray) -> list[ClassRow]:
             )
         )
         if rows[-1].toward is None:
-            rows[-1].reasons["toward"] = "it has no rival" if biases else _why_no_posterior(readings)
+            rows[-1].reasons["toward"] = (
+                "it has no rival" if biases else _why_no_posterior(readings)
+            )
     return rows
 
 
@@ -118,7 +122,11 @@ def pair_rows(readings: Readings) -> list[PairRow]:
         for name, exact, sampled in (
             ("mi", contest.mi, contest.mi_sampled),
             ("total_entropy", contest.total, contest.total_sampled),
-            ("aleatoric_entropy", contest.total - contest.mi, contest.total_sampled - contest.mi_sampled),
+            (
+                "aleatoric_entropy",
+                contest.total - contest.mi,
+                contest.total_sampled - contest.mi_sampled,
+            ),
         ):
             columns.add_draws(name, exact, contest.blocks, why)
             columns.add(f"{name}_sampled", sampled, why)

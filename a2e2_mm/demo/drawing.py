@@ -36,6 +36,7 @@ class Airframe:
     fuselage_paint: str
     wing_paint: str
     tail_paint: str | None = None  # A small cue. None paints the tail like the fuselage.
+    label_noise: float | None = None  # Its own, in place of the airfield's.
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ def _draw_apron(
         ):
             points = (outline * size) @ turn + centre
             pen.polygon((points * SUPERSAMPLING).ravel().tolist(), fill=PAINTS[paint])
-        labelled = size * (1 + rng.normal(0, airfield.label_noise, 2))
+        labelled = size * (1 + rng.normal(0, airframe.label_noise or airfield.label_noise, 2))
         labelled += rng.normal(0, airfield.label_noise_px, 2)
         corners = " ".join(f"{x:.2f}" for x in ((BOX * labelled) @ turn + centre).ravel())
         labels.append(f"{corners} {fleet.name} 0\n")

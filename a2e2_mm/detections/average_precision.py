@@ -37,7 +37,9 @@ def average_precision(
     return result
 
 
-def _outcomes(detections: Detections, truth: Truth, pairs: Overlaps) -> tuple[np.ndarray, np.ndarray]:
+def _outcomes(
+    detections: Detections, truth: Truth, pairs: Overlaps
+) -> tuple[np.ndarray, np.ndarray]:
     """A detection has one try, at the object of its class that it overlaps most."""
     same = detections.label[pairs.detection] == truth.label[pairs.truth]
     detection, target, iou = (column[same] for column in pairs)

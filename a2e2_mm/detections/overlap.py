@@ -78,7 +78,11 @@ class _Shapes:
     def intersection(self, a: np.ndarray, other: _Shapes, b: np.ndarray) -> np.ndarray:
         if self.quads is not None and other.quads is not None:
             return shapely.area(shapely.intersection(self.quads[a], other.quads[b]))
-        dx, dy, turn = other.x[b] - self.x[a], other.y[b] - self.y[a], other.angle[b] - self.angle[a]
+        dx, dy, turn = (
+            other.x[b] - self.x[a],
+            other.y[b] - self.y[a],
+            other.angle[b] - self.angle[a],
+        )
         along, across = UNIT_X * other.half_width[b], UNIT_Y * other.half_height[b]
         cos, sin, own_cos, own_sin = np.cos(turn), np.sin(turn), self.cos[a], self.sin[a]
         x = along * cos - across * sin + (dx * own_cos + dy * own_sin)

@@ -25,7 +25,9 @@ def fit_gaussians(
     origin = np.zeros((classes, 2))
     origin[label] = sides
     x, y = (sides - origin[label]).T
-    by_block = [bootstrap.tally(image, label, classes, v) for v in (None, x, y, x * x, x * y, y * y)]
+    by_block = [
+        bootstrap.tally(image, label, classes, v) for v in (None, x, y, x * x, x * y, y * y)
+    ]
     weight, *sums = map(bootstrap.totals, by_block)
     moments = ratio(np.stack(sums, axis=-1), weight[..., None])
     mean, squares = moments[..., :2], moments[..., [[2, 3], [3, 4]]]

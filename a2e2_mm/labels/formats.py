@@ -125,4 +125,6 @@ def listed_images(images: Iterable[LabelledImage], list_file: str) -> Iterator[L
             waiting.remove(image.name)
             yield image
     if waiting:
-        raise A2E2Error(f"{list_file} lists {len(waiting)} images with no labels, such as {min(waiting)}.")
+        raise A2E2Error(
+            f"{list_file} lists {len(waiting)} images with no labels, such as {min(waiting)}."
+        )

@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import Iterable
 
 import numpy as np
 
+from a2e2_mm.errors import A2E2Error
 from a2e2_mm.labels.annotations import Annotations
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
@@ -18,6 +20,19 @@ def images_in(folder: Path) -> dict[str, str]:
     """The path of each image in ``folder``, by its name."""
     found = (path for path in sorted(folder.glob("*")) if path.suffix.lower() in IMAGE_SUFFIXES)
     return {path.stem: str(path) for path in found}
+
+
+def image_files(paths: Iterable[Path], leave_out: Path) -> list[Path]:
+    """The files named, and the images at any depth in the folders named, each once."""
+    found: dict[Path, Path] = {}
+    own = leave_out.resolve() / "pictures", leave_out.resolve() / "figures"
+    for path in paths:
+        inside = [p for p in sorted(path.rglob("[!.]*")) if p.suffix.lower() in IMAGE_SUFFIXES]
+        files = [path] if path.is_file() else [p for p in inside if p.resolve().parent not in own]
+        if not files:
+            raise A2E2Error(f"There is no image at {path}.")
+        found.update((file.resolve(), file) for file in files)
+    return list(found.values())
 
 
 def image_name(text: str) -> str:

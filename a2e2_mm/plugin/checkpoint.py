@@ -23,7 +23,7 @@ TENSOR_PARTS = re.compile(
 class _Inert(dict):
     """Stands in for every other class and function, such as MMEngine's log history."""
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> _Inert:  # noqa: PYI034
+    def __new__(cls, *args: Any, **kwargs: Any) -> _Inert:
         return super().__new__(cls)
 
     def _ignore(self, *args: Any, **kwargs: Any) -> None:

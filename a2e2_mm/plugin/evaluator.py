@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Callable, Sequence
 
 from mmengine.config import Config
 from mmengine.evaluator import Evaluator
@@ -26,13 +26,11 @@ class A2E2Evaluator(Evaluator):
 
     Args:
         metrics: The metrics that the config would have without it.
-        parents: For a re-labelled model, the label that each sub-type's label is scored as.
+        parents: For a re-labelled model, the label that each added sub-type is scored as.
         options: The fields of ``Settings``.
     """
 
-    def __init__(
-        self, metrics: Any, parents: Mapping[int, int] | None = None, **options: Any
-    ) -> None:
+    def __init__(self, metrics: Any, parents: Sequence[int] = (), **options: Any) -> None:
         super().__init__(metrics)
         Settings.from_options(options)
         self.options, self.parents = options, parents
@@ -56,7 +54,8 @@ class A2E2Evaluator(Evaluator):
             survivable("The diagnosis", self._begin_alone)
         self._started = True
         if self.parents:
-            merge_sub_types(data_samples, self.parents)
+            classes = len(self.dataset_meta["classes"])
+            merge_sub_types(data_samples, dict(enumerate(self.parents, classes)))
         super().process(data_samples, data_batch)
         if self._pass:
             self._pass[1].record(data_samples)

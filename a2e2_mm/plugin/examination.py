@@ -23,7 +23,10 @@ from a2e2_mm.settings import Settings
 
 def run_at(config: Any, epoch: int, iteration: int, checkpoint: str | None = None) -> Run:
     """The step is the epoch, unless the config trains or logs by iteration."""
-    loop, logger = config.get("train_cfg") or {}, config.get("default_hooks", {}).get("logger") or {}
+    loop, logger = (
+        config.get("train_cfg") or {},
+        config.get("default_hooks", {}).get("logger") or {},
+    )
     by_epoch = "max_iters" not in loop and logger.get("log_metric_by_epoch", True)
     return Run(step=epoch if by_epoch else iteration, iterations=iteration, checkpoint=checkpoint)
 
@@ -31,7 +34,9 @@ def run_at(config: Any, epoch: int, iteration: int, checkpoint: str | None = Non
 class Examination:
     """Making one reads the labels and checks the settings, so bad input fails before long work."""
 
-    def __init__(self, config: Any, settings: Settings, split: str | None, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, config: Any, settings: Settings, split: str | None, say: Callable[[str], None]
+    ) -> None:
         self.config, self.split, self.say = config, split, say
         wanted = ("train", "val", "test") if split == "test" else ("train", "val")
         names = [name for name in wanted if name == split or config.get(f"{name}_dataloader")]

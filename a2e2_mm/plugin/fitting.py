@@ -49,7 +49,9 @@ def fingerprint(model: torch.nn.Module, annotations: Annotations, settings: Sett
     images = annotations.split == "train"
     objects = images[annotations.image]
     chosen = [getattr(settings, name) for name in MODEL_SETTINGS]
-    digest.update(repr((annotations.classes, annotations.image_names[images].tolist(), chosen)).encode())
+    digest.update(
+        repr((annotations.classes, annotations.image_names[images].tolist(), chosen)).encode()
+    )
     for column in (annotations.image, annotations.label, annotations.corners, annotations.ignored):
         digest.update(column[objects].tobytes())
     return digest.hexdigest()
@@ -120,8 +122,12 @@ def _posterior(
     tie: str,
 ) -> Posterior:
     weight, bias, positive_rois = (scale * np.sum(part, axis=0) for part in zip(*shares))
-    prior = settings.prior_precision or marginal_likelihood_prior(weight, classifier.weights().numpy())
-    weight_samples, bias_samples = draw_samples(weight, bias, prior, settings.num_samples, settings.seed)
+    prior = settings.prior_precision or marginal_likelihood_prior(
+        weight, classifier.weights().numpy()
+    )
+    weight_samples, bias_samples = draw_samples(
+        weight, bias, prior, settings.num_samples, settings.seed
+    )
     fit = Fit(
         prior_precision=float(prior),
         running=not tie,
@@ -130,7 +136,9 @@ def _posterior(
         weight_variance=(1 / (weight + prior)).mean(axis=(0, 2))[:-1],
         bias_curvature=bias,
         fitted_images=np.array([record.image for record in records], int),
-        image_curvature=np.reshape([r.curvature for r in records], (-1, len(bias), classifier.classes)),
+        image_curvature=np.reshape(
+            [r.curvature for r in records], (-1, len(bias), classifier.classes)
+        ),
         close_calls=_disagreements(records, weight_samples[:, -1], bias_samples[:, -1]),
     )
     return Posterior(tie, weight, weight_samples, bias_samples, fit)

@@ -113,7 +113,9 @@ class A2E2Hook(Hook):
         if examination := self._examination(runner, split):
             survivable("Fitting the posterior", lambda: self._fit(runner, examination))
             begin = loop.evaluator.begin
-            survivable("The diagnosis", lambda: begin(examination, self._publisher, self._run(runner)))
+            survivable(
+                "The diagnosis", lambda: begin(examination, self._publisher, self._run(runner))
+            )
 
     def _fit(self, runner: Any, examination: Examination) -> None:
         tap, examination.posterior = self._tap, None

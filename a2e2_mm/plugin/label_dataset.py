@@ -39,7 +39,9 @@ class A2E2Dataset(BaseDataset):
         if not metainfo or not metainfo.get("classes"):
             raise A2E2Error("A2E2Dataset needs its classes: metainfo=dict(classes=(...)).")
         self.label_format, self.image_list, self.diff_thr = label_format, image_list, diff_thr
-        super().__init__(metainfo={**metainfo, "classes": as_classes(metainfo["classes"])}, **options)
+        super().__init__(
+            metainfo={**metainfo, "classes": as_classes(metainfo["classes"])}, **options
+        )
 
     def load_data_list(self) -> list[dict[str, Any]]:
         images = labelled_images([self.ann_file], self.label_format)
@@ -58,7 +60,9 @@ class A2E2Dataset(BaseDataset):
         for name, listed, label_file, gsd in zip(
             labels.image_names.tolist(), labels.image_paths, labels.label_files.tolist(), labels.gsd
         ):
-            path = str(folder / listed) if listed and (folder / listed).is_file() else paths.get(name)
+            path = (
+                str(folder / listed) if listed and (folder / listed).is_file() else paths.get(name)
+            )
             if path is None:
                 raise A2E2Error(f"{label_file}: there is no image named {name} in {folder}.")
             info = dict(img_id=name, img_path=path, file_name=Path(path).name, instances=[])

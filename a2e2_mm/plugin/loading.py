@@ -49,6 +49,12 @@ def load_config(path: str | os.PathLike[str], overrides: Mapping[str, Any] | Non
     return config
 
 
+def hook_options(config: Any) -> dict[str, Any]:
+    hooks = [h for h in config.get("custom_hooks") or () if "A2E2Hook" in str(h.get("type"))]
+    own = ("type", "interval", "priority", "_scope_")
+    return {key: value for hook in hooks for key, value in hook.items() if key not in own}
+
+
 def load_model(config: Any, checkpoint: Path, trusted: bool) -> tuple[Any, dict[str, Any]]:
     """The model, ready to predict on the best device, and the checkpoint's metadata."""
     from mmengine.device import get_device

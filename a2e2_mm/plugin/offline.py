@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, Callable, Literal, Mapping
 
 from a2e2_mm.errors import A2E2Error
-from a2e2_mm.plugin.loading import load_config, load_model, quiet_upstream
+from a2e2_mm.plugin.loading import hook_options, load_config, load_model, quiet_upstream
 from a2e2_mm.result import Diagnosis
 from a2e2_mm.settings import Settings
+from a2e2_mm.staging import claim
 
 
 @quiet_upstream()
@@ -34,6 +35,7 @@ def diagnose_checkpoint(
     weights_file, folder = Path(checkpoint), Path(work_dir)
     if not weights_file.is_file():
         raise A2E2Error(f"There is no checkpoint at {checkpoint}.")
+    claim(folder, "diagnosis.json")
     loaded = load_config(config, cfg_options)
 
     from mmengine.dist import is_main_process
@@ -52,7 +54,7 @@ def diagnose_checkpoint(
         folder.mkdir(parents=True, exist_ok=True)
         model, meta = load_model(loaded, weights_file, trust_checkpoint)
         evaluator = _evaluator(loaded, split, folder)
-        settings = Settings.from_options({**_hook_options(loaded), **evaluator.options, **options})
+        settings = Settings.from_options({**hook_options(loaded), **evaluator.options, **options})
         examination = Examination(loaded, settings, split, say)
         check_classes(meta, examination.annotations.classes)
         if not (examination.annotations.split[examination.annotations.image] == split).any():
@@ -73,12 +75,6 @@ def diagnose_checkpoint(
     evaluation_pass(model, loader, evaluator, (loaded.get(f"{split}_cfg") or {}).get("fp16", False))
     evaluator.conclude(len(loader.dataset), guard=lambda work: work())
     return publisher.diagnosis
-
-
-def _hook_options(config: Any) -> dict[str, Any]:
-    hooks = [h for h in config.get("custom_hooks") or () if "A2E2Hook" in str(h.get("type"))]
-    own = ("type", "interval", "priority", "_scope_")
-    return {key: value for hook in hooks for key, value in hook.items() if key not in own}
 
 
 def _evaluator(config: Any, split: str, folder: Path) -> Any:

@@ -66,7 +66,9 @@ class Publisher:
     def _folder(self, evidence: Evidence) -> Path:
         """A test run in a training's directory leaves the diagnosis of validation in place."""
         if evidence.run.split == "test" and (self.work_dir / EVIDENCE_FILE).exists():
-            earlier = survivable("Reading the earlier evidence", lambda: Evidence.load(self.work_dir))
+            earlier = survivable(
+                "Reading the earlier evidence", lambda: Evidence.load(self.work_dir)
+            )
             if earlier is None or earlier.run.split != "test":
                 return self.work_dir / "test"
         return self.work_dir

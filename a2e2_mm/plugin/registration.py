@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any, Callable
 
-from mmengine.registry import DATASETS, EVALUATOR, HOOKS, METRICS
+from mmengine.registry import DATA_SAMPLERS, DATASETS, EVALUATOR, HOOKS, METRICS
 
 
 def _on_first_use(module: str, name: str) -> Callable[..., Any]:
@@ -22,5 +22,6 @@ for registry, module, name in (
     (METRICS, "serial_metric", "SerialDOTAMetric"),
     (DATASETS, "label_dataset", "A2E2Dataset"),
     (DATASETS, "treated_dataset", "A2E2TreatedDataset"),
+    (DATA_SAMPLERS, "treated_dataset", "A2E2UntreatedLength"),
 ):
     registry.register_module(name=name, module=_on_first_use(module, name))

@@ -20,8 +20,6 @@ class ImageRois(NamedTuple):
     features: torch.Tensor  # (R, S D) the stages' side by side
     logits: torch.Tensor  # (R, C + 1)
     box_features: torch.Tensor  # (R, D') the input of the last stage's regressor
-    deltas: torch.Tensor  # (R, ...) its output
-    proposals: torch.Tensor  # (R, 4 | 5) in the pixels of the network's input
     of_detection: torch.Tensor  # (detections,)
 
 
@@ -73,12 +71,7 @@ class RoiTap(Listener):
         rows = rows[distinct]
         features = torch.cat([z[rows] for z, _ in stages], dim=1).float()
         return ImageRois(
-            features,
-            logits[distinct].float(),
-            box_features[rows].float(),
-            deltas[rows].float(),
-            rois[rows, 1:],
-            of_detection,
+            features, logits[distinct].float(), box_features[rows].float(), of_detection
         )
 
     def _centres(

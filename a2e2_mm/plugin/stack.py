@@ -30,7 +30,10 @@ def require_stack(*, rotated: bool) -> None:
                 raise _wrong_stack(f"{name} is {version}, and {major}.0 or later is needed")
         if not find_spec("mmcv._ext"):
             raise _wrong_stack("mmcv was built without its compiled ops")
-        for name in ("mmcv._ext", *(f"{p}.{m}" for p in packages[3:] for m in ("models", "datasets"))):
+        for name in (
+            "mmcv._ext",
+            *(f"{p}.{m}" for p in packages[3:] for m in ("models", "datasets")),
+        ):
             _import(name)
 
 

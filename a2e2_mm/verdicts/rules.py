@@ -14,8 +14,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from a2e2_mm.resampling import MIN_BLOCKS, ratio
-from a2e2_mm.verdicts.signs import RESAMPLED, Signs
 from a2e2_mm.verdicts.significance import discoveries, p_rate_above
+from a2e2_mm.verdicts.signs import RESAMPLED, Signs
 
 Source = Literal["collapsed", "affinity", "contested", "heterogeneity"]
 Obstacle = Literal[
@@ -125,7 +125,9 @@ class Rules:
         # A wide class covers its neighbour's size, and then the wide class is the finding.
         covered = sized & ~separable[0] & ~alike[0] & _either_way(self.wide[0] & self.other)
         affinity = self.confused & alike & populated & ~disputed
-        contested = self.confused & signs.valid & ~covered & ((disputed & ~(alike & populated)) | separable)
+        contested = (
+            self.confused & signs.valid & ~covered & ((disputed & ~(alike & populated)) | separable)
+        )
 
         worth_a_line = self.confused[0] & (self.errors[0] + self.errors[0].T >= MIN_ERRORS)
         for a, b in zip(*np.nonzero(np.triu(worth_a_line & ~covered))):
@@ -149,7 +151,9 @@ class Rules:
         excess = signs.cv - signs.floor
         tested = (self.sized & ~signs.is_reference)[:, None] & np.isfinite(excess[0])
         # The bootstrap of a small class is too sure of itself.
-        error = np.fmax(excess[RESAMPLED].std(axis=0), ratio(signs.cv[0], np.sqrt(2 * signs.measured)[:, None]))
+        error = np.fmax(
+            excess[RESAMPLED].std(axis=0), ratio(signs.cv[0], np.sqrt(2 * signs.measured)[:, None])
+        )
         real = discoveries(ndtr(-ratio(excess[0], error)) * 5, tested)
         return (real & (excess >= MIN_EXCESS * signs.floor)).any(axis=2)
 

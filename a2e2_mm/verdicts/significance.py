@@ -29,5 +29,7 @@ def discoveries(p: np.ndarray, tested: np.ndarray) -> np.ndarray:
     [True, True, False]
     """
     ranked = np.sort(p[tested])
-    passing = ranked[ranked <= FALSE_DISCOVERY_RATE * np.arange(1, len(ranked) + 1) / max(len(ranked), 1)]
+    passing = ranked[
+        ranked <= FALSE_DISCOVERY_RATE * np.arange(1, len(ranked) + 1) / max(len(ranked), 1)
+    ]
     return tested & (p <= passing.max(initial=-1))

@@ -18,7 +18,9 @@ from a2e2_mm.sources.heterogeneity import floor_for_size
 
 RESAMPLED = slice(1, 1 + DRAWS)
 OTHER_PRIORS = slice(1 + DRAWS, None)
-ODD_SIZE = 6.0  # A squared Mahalanobis distance that one in twenty of a class's own objects exceeds.
+ODD_SIZE = (
+    6.0  # A squared Mahalanobis distance that one in twenty of a class's own objects exceeds.
+)
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,9 @@ def read_signs(readings: Readings) -> Signs:
         confusion_by_block=outcomes.confusion.by_block if outcomes else no_counts[:1],
         retention=_variants(outcomes.retention if outcomes else no_class),
         bias_variance=(
-            _variants(biases.variance, biases.variance_other_priors) if biases else _variants(no_class)
+            _variants(biases.variance, biases.variance_other_priors)
+            if biases
+            else _variants(no_class)
         ),
         mi=_variants(contest.mi, contest.mi_other_priors) if contest else _variants(no_pair),
         total_entropy=(

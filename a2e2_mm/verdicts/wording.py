@@ -69,7 +69,9 @@ def verdict_for(finding: Finding, accounted: int, rules: Rules, readings: Readin
     if source is None:
         summary = "{} and {} are confused, and the cause is not clear.".format(*names)
     else:
-        summary = ("Not established: " if finding.obstacle else "") + SUMMARIES[source].format(*names)
+        summary = ("Not established: " if finding.obstacle else "") + SUMMARIES[source].format(
+            *names
+        )
     return Verdict(
         source="inconclusive" if finding.obstacle or not source else source,
         suspected=source if finding.obstacle else None,
@@ -99,11 +101,17 @@ def _metric(finding: Finding, rules: Rules, readings: Readings) -> tuple[str, np
     signs, at = rules.signs, (slice(None), *finding.classes)
     if finding.source == "heterogeneity":
         side = _widest_side(finding, rules)
-        return f"excess CV ({readings.sizes.axis_names[side]})", (signs.cv - signs.floor)[at][:, side]
+        return f"excess CV ({readings.sizes.axis_names[side]})", (signs.cv - signs.floor)[at][
+            :, side
+        ]
     if finding.source == "affinity":
         return "BC", signs.bc[at]
     if finding.source == "collapsed":
-        return ("σ²_b", signs.bias_variance[at]) if signs.has_posterior else ("recall", rules.recall[at])
+        return (
+            ("σ²_b", signs.bias_variance[at])
+            if signs.has_posterior
+            else ("recall", rules.recall[at])
+        )
     if np.isfinite(signs.mi[at][0]):
         return "MI", signs.mi[at]
     a, b = finding.classes

@@ -45,7 +45,9 @@ class Cropper:
         """Titled rows of crops. They share one scale where sizes can be trusted."""
         groups = [(title, _spread(rows)) for title, rows in self._choose(verdict) if len(rows)]
         shown = np.array([row for _, rows in groups for row in rows], int)
-        edges = np.linalg.norm(np.diff(self.annotations.corners[shown, :3], axis=1), axis=2).max(axis=1)
+        edges = np.linalg.norm(np.diff(self.annotations.corners[shown, :3], axis=1), axis=2).max(
+            axis=1
+        )
         pixel = self._pixel[self.readings.first_sighting[shown]]
         if self.readings.sizes.doubt is None and np.isfinite(pixel).all():
             edges = (edges * pixel).max(initial=0) / pixel
@@ -70,10 +72,17 @@ class Cropper:
             return
         taken_for = outcomes.confusion.taken_for
         rival = verdict.classes[-1] if len(verdict.classes) == 2 else verdict.toward
-        cells = [(name, rival), (rival, name)] if len(verdict.classes) == 2 else [(name, rival), (rival, rival)]
+        cells = (
+            [(name, rival), (rival, name)]
+            if len(verdict.classes) == 2
+            else [(name, rival), (rival, rival)]
+        )
         for true, given in cells if rival else ():
             rows = (truth.label == classes.index(true)) & (taken_for == classes.index(given))
-            yield f"{true}, taken for {given}" if true != given else f"{true}, for comparison", truth.row[rows]
+            yield (
+                f"{true}, taken for {given}" if true != given else f"{true}, for comparison",
+                truth.row[rows],
+            )
         if len(verdict.classes) == 1:
             yield f"{name}, missed", truth.row[(truth.label == label) & (taken_for == len(classes))]
 
@@ -91,7 +100,9 @@ class Cropper:
         to_image = np.column_stack([(down[1], -down[0]), down]) if down.any() else np.eye(2)
         origin = corners.mean(axis=0) - to_image @ (SIDE / 2, SIDE / 2)
         affine = np.column_stack([to_image, origin]).ravel().tolist()
-        crop = picture.transform((SIDE, SIDE), Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR)
+        crop = picture.transform(
+            (SIDE, SIDE), Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR
+        )
         outline = (corners - origin) @ np.linalg.inv(to_image).T
         ImageDraw.Draw(crop).polygon(outline.ravel().tolist(), outline="#f0e442")
         return Crop(jpeg_uri(crop), *caption)

@@ -35,15 +35,23 @@ def _cell(value: Any) -> Any:
 def write_tables(document: dict[str, Any], folder: Path) -> None:
     for name, listing in COLUMNS.items():
         keys = listing.split()
-        header = [title for key in keys for title in ([f"{key}_x", f"{key}_y"] if key in XY else [key])]
+        header = [
+            title for key in keys for title in ([f"{key}_x", f"{key}_y"] if key in XY else [key])
+        ]
         rows = (
-            [cell for key in keys for cell in ((row[key] or [None] * 2) if key in XY else [row[key]])]
+            [
+                cell
+                for key in keys
+                for cell in ((row[key] or [None] * 2) if key in XY else [row[key]])
+            ]
             for row in document[name]
         )
         write_csv(folder / f"{name}.csv", header, rows)
     suspects = document["geometry"]["suspect_boxes"]
     header = ["where", "class", "problem", "size"]
-    write_csv(folder / "suspect_boxes.csv", header, ([box[key] for key in header] for box in suspects))
+    write_csv(
+        folder / "suspect_boxes.csv", header, ([box[key] for key in header] for box in suspects)
+    )
     confusion = document["confusion"] or {"labels": [], "matrix": []}
     rows = ([name, *row] for name, row in zip(confusion["labels"], confusion["matrix"]))
     write_csv(folder / "confusion.csv", ["true \\ predicted", *confusion["labels"]], rows)

@@ -1,66 +1,43 @@
-"""The paper's figures, drawn from the user's data in colours that colour-blind readers tell apart."""
+"""The paper's figures, drawn from the user's data."""
 
 from __future__ import annotations
 
-import warnings
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Iterator
 
 import numpy as np
-from matplotlib import font_manager, rc_context
 from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 from matplotlib.ticker import MaxNLocator
 
 from a2e2_mm.paper_checks import density
 from a2e2_mm.result import Diagnosis
+from a2e2_mm.views.canvas import (
+    GREY,
+    ORANGE,
+    PALETTE,
+    PURPLE,
+    figure_style,
+    new_figure,
+    save_figure,
+)
 
 FIGURES = ("quadrants", "sizes", "densities", "excess_cv", "bc_against_mi", "confusion")
-# Okabe and Ito's palette, without its yellow.
-PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
-ORANGE, PURPLE, GREY = "#d55e00", "#5e3c99", "#8a8a8a"
 MAX_CLASSES_SHOWN = 20
 MAX_DENSITIES = 7
 MAX_POINTS = 150  # Of each class, in a scatter.
 MAX_NAME = 22
-FONTS = ("DejaVu Sans", "Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei")
 
 
 def save_figures(diagnosis: Diagnosis, folder: Path) -> list[str]:
     """Write each figure that the evidence allows as PNG and PDF, and return their names."""
     folder.mkdir()
     names = []
-    with _style():
+    with figure_style():
         for name, figure in _Painter(diagnosis).figures():
-            figure.savefig(folder / f"{name}.png", dpi=110, pil_kwargs={"compress_level": 3})
-            figure.set_layout_engine("none")
-            figure.savefig(folder / f"{name}.pdf")
+            save_figure(figure, folder / name)
             names.append(name)
     return names
-
-
-@contextmanager
-def _style() -> Iterator[None]:
-    installed = {font.name for font in font_manager.fontManager.ttflist}
-    style = {
-        "font.family": [name for name in FONTS if name in installed],
-        "font.size": 9,
-        "text.parse_math": False,  # Class names are text, whatever they hold.
-        "text.usetex": False,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "axes.titlesize": 10,
-        "legend.frameon": False,
-    }
-    with rc_context(style), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield
-
-
-def _figure(width: float, height: float, rows: int = 1, columns: int = 1, **options: Any) -> Any:
-    figure = Figure(figsize=(width, height), layout="constrained")
-    return figure, figure.subplots(rows, columns, **options)
 
 
 class _Painter:
@@ -93,17 +70,23 @@ class _Painter:
             figure.suptitle(f"{len(self.shown)} of {len(self.names)} classes: {which}", color=GREY)
 
     def quadrants(self) -> Figure:
-        figure, ((mixed, alike), (starved, disputed)) = _figure(
+        figure, ((mixed, alike), (starved, disputed)) = new_figure(
             10.5, 5.5 + 0.22 * len(self.shown), 2, 2, width_ratios=(1, 1.25)
         )
         self._say_if_partial(figure)
-        shapes, biases, contest = self.readings.labelled, self.readings.biases, self.readings.contest
+        shapes, biases, contest = (
+            self.readings.labelled,
+            self.readings.biases,
+            self.readings.contest,
+        )
         rows = np.arange(len(self.shown))
 
         self._class_axis(mixed, "Heterogeneity: size spread over the noise floor (excess CV)")
         excess = shapes.dispersion.excess[0, self.shown]
         for side, (shift, colour) in enumerate(((-0.19, ORANGE), (0.19, "#f4b183"))):
-            mixed.barh(rows + shift, excess[:, side], 0.38, color=colour, label=self.axis_names[side])
+            mixed.barh(
+                rows + shift, excess[:, side], 0.38, color=colour, label=self.axis_names[side]
+            )
         mixed.axvline(0, color="black", linewidth=0.6)
         mixed.legend()
         self._triangle(alike, "Affinity: size overlap (BC)", shapes.bc[0], "Oranges", 1)
@@ -119,7 +102,9 @@ class _Painter:
             self._triangle(disputed, title, contest.mi[0], "Purples", None)
             a, b = np.nonzero(np.triu((contest.tier != "valid")[np.ix_(self.shown, self.shown)], 1))
             if len(a):
-                disputed.plot(b + 0.33, a - 0.33, ".", color=ORANGE, label="a class that never wins")
+                disputed.plot(
+                    b + 0.33, a - 0.33, ".", color=ORANGE, label="a class that never wins"
+                )
                 disputed.legend(loc="lower left")
         else:
             self._absent(disputed, title)
@@ -137,20 +122,24 @@ class _Painter:
         axes.set_axis_off()
         axes.text(0.5, 0.5, "not measured: it needs a posterior", ha="center", color=GREY)
 
-    def _triangle(self, axes: Any, title: str, values: Any, colours: str, top: float | None) -> None:
+    def _triangle(
+        self, axes: Any, title: str, values: Any, colours: str, top: float | None
+    ) -> None:
         values = values[np.ix_(self.shown, self.shown)].copy()
         values[np.tril_indices(len(values))] = np.nan
         top = top or max(np.nan_to_num(values).max(), 1e-3)
         image = axes.imshow(values, cmap=colours, vmin=0, vmax=top, aspect="auto")
         axes.figure.colorbar(image, ax=axes, shrink=0.7, ticks=MaxNLocator(4))
         self._class_axis(axes, title)
-        axes.set_xticks(range(len(values)), self.shown_names, rotation=60, ha="right", rotation_mode="anchor")
+        axes.set_xticks(
+            range(len(values)), self.shown_names, rotation=60, ha="right", rotation_mode="anchor"
+        )
         for a, b in np.argwhere(values >= top / 4) if len(values) <= 12 else ():
             colour = "white" if values[a, b] > 0.6 * top else "black"
             axes.text(b, a, f"{values[a, b]:.2f}", ha="center", va="center", color=colour, size=8)
 
     def sizes(self) -> Figure:
-        figure, axes = _figure(10.5, 6)
+        figure, axes = new_figure(10.5, 6)
         self._say_if_partial(figure)
         sizes, gaussians = self.readings.sizes, self.readings.labelled.gaussians
         for rank, label in enumerate(self.by_interest[:MAX_CLASSES_SHOWN]):
@@ -159,12 +148,16 @@ class _Painter:
             if not len(points):
                 continue
             x, y = points[:: len(points) // MAX_POINTS + 1].T
-            axes.plot(x, y, "os^"[turn], color=colour, ms=2.5, mew=0, alpha=0.55, label=self.names[label])
+            axes.plot(
+                x, y, "os^"[turn], color=colour, ms=2.5, mew=0, alpha=0.55, label=self.names[label]
+            )
             if np.isfinite(covariance := gaussians.covariance[0, label]).all():
                 variances, directions = np.linalg.eigh(covariance)
                 width, height = 4 * np.sqrt(np.abs(variances))
                 angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
-                outline = dict(angle=angle, fill=False, color=colour, linestyle=("-", "--", ":")[turn])
+                outline = dict(
+                    angle=angle, fill=False, color=colour, linestyle=("-", "--", ":")[turn]
+                )
                 axes.add_patch(Ellipse(gaussians.mean[0, label], width, height, **outline))
         axes.set_xlabel(f"{self.axis_names[0]} ({sizes.unit})")
         axes.set_ylabel(f"{self.axis_names[1]} ({sizes.unit})")
@@ -173,20 +166,24 @@ class _Painter:
         return figure
 
     def excess_cv(self) -> Figure:
-        figure, panels = _figure(10.5, 1.3 + 0.24 * len(self.shown), 1, 2, sharey=True)
+        figure, panels = new_figure(10.5, 1.3 + 0.24 * len(self.shown), 1, 2, sharey=True)
         self._say_if_partial(figure)
         for side, axes in enumerate(panels):
             floor = self.diagnosis.geometry.noise_floor[side]
             self._class_axis(axes, f"{self.axis_names[side]}: CV less the floor of {floor:.3f}")
             rows = [self.diagnosis.classes[label] for label in self.shown]
-            bounds = np.array([r.intervals.get("excess_cv", np.full((2, 2), np.nan))[side] for r in rows])
+            bounds = np.array(
+                [r.intervals.get("excess_cv", np.full((2, 2), np.nan))[side] for r in rows]
+            )
             axes.axvline(0, color=GREY, linewidth=0.8)
             axes.hlines(range(len(rows)), *bounds.T, color=ORANGE)
-            axes.plot([row.excess_cv[side] for row in rows], range(len(rows)), "o", color=ORANGE, ms=4)
+            axes.plot(
+                [row.excess_cv[side] for row in rows], range(len(rows)), "o", color=ORANGE, ms=4
+            )
         return figure
 
     def densities(self) -> Figure:
-        figure, panels = _figure(10.5, 3.2, 1, 2)
+        figure, panels = new_figure(10.5, 3.2, 1, 2)
         sizes = self.readings.sizes
         labels = [label for label in self.by_interest if self.diagnosis.classes[label].count]
         for side, axes in enumerate(panels):
@@ -199,15 +196,32 @@ class _Painter:
         return figure
 
     def bc_against_mi(self) -> Figure:
-        figure, axes = _figure(10.5, 4.5)
+        figure, axes = new_figure(10.5, 4.5)
         pairs = self.diagnosis.pairs
         source = {verdict.classes: verdict.source for verdict in self.diagnosis.prescribed}
         most = max(1, *(pair.errors for pair in pairs))
-        for kind, colour, marker in ((None, GREY, "o"), ("affinity", ORANGE, "s"), ("contested", PURPLE, "D")):
-            points = [(p.bc, p.mi, 8 + 220 * p.errors / most) for p in pairs if source.get((p.a, p.b)) == kind]
+        for kind, colour, marker in (
+            (None, GREY, "o"),
+            ("affinity", ORANGE, "s"),
+            ("contested", PURPLE, "D"),
+        ):
+            points = [
+                (p.bc, p.mi, 8 + 220 * p.errors / most)
+                for p in pairs
+                if source.get((p.a, p.b)) == kind
+            ]
             if points:
                 bc, mi, area = zip(*points)
-                axes.scatter(bc, mi, area, colour, marker=marker, alpha=0.6, lw=0, label=kind or "other pairs")
+                axes.scatter(
+                    bc,
+                    mi,
+                    area,
+                    colour,
+                    marker=marker,
+                    alpha=0.6,
+                    lw=0,
+                    label=kind or "other pairs",
+                )
         for pair in sorted(pairs, key=lambda pair: -pair.errors)[:6]:
             if pair.errors and np.isfinite(pair.bc + pair.mi):
                 a, b = (self.names[self.readings.classes.index(name)] for name in (pair.a, pair.b))
@@ -221,7 +235,7 @@ class _Painter:
 
     def confusion(self, matrix: np.ndarray) -> Figure:
         side = float(np.clip(3.5 + 0.33 * len(matrix), 5, 13))
-        figure, axes = _figure(side + 0.6, side)
+        figure, axes = new_figure(side + 0.6, side)
         shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
         image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         figure.colorbar(image, ax=axes, shrink=0.5, label="share of the row")
@@ -238,7 +252,9 @@ class _Painter:
 
 def _entries(axes: Any) -> tuple[list[Any], list[str]]:
     """Matplotlib's own lookup would drop a class whose name starts with an underscore."""
-    artists = [a for a in (*axes.lines, *axes.collections) if not a.get_label().startswith("_child")]
+    artists = [
+        a for a in (*axes.lines, *axes.collections) if not a.get_label().startswith("_child")
+    ]
     return artists, [f" {artist.get_label()}" for artist in artists]
 
 

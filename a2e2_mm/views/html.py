@@ -29,8 +29,8 @@ def write_page(template: str, folder: Path, **values: Any) -> None:
     (folder / REPORT_FILE).write_text(page, encoding="utf-8")
 
 
-def png_uri(path: Path) -> str:
-    return data_uri(path.read_bytes(), "png")
+def file_uri(path: Path) -> str:
+    return data_uri(path.read_bytes(), "png" if path.suffix == ".png" else "jpeg")
 
 
 def write_report(
@@ -44,7 +44,7 @@ def write_report(
         diagnosis=diagnosis,
         document=document,
         cards=[(verdict, cropper.groups(verdict)) for verdict in diagnosis.verdicts[:MAX_CARDS]],
-        figures={name: png_uri(folder / "figures" / f"{name}.png") for name in figures},
+        figures={name: file_uri(folder / "figures" / f"{name}.png") for name in figures},
         pairs=pairs[:MAX_PAIR_ROWS],
         axis_names=diagnosis.readings.sizes.axis_names,
         nothing_found=nothing_found(diagnosis),

@@ -16,7 +16,9 @@ from a2e2_mm.result import Diagnosis
 def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
     readings = diagnosis.readings
     evidence, fit = readings.evidence, readings.evidence.fit
-    run = {key: value for key, value in vars(evidence.run).items() if key not in ("config", "metrics")}
+    run = {
+        key: value for key, value in vars(evidence.run).items() if key not in ("config", "metrics")
+    }
     settings = dict(vars(evidence.settings))
     if isinstance(settings["gsd"], Mapping):
         settings["gsd"] = f"a table of {len(settings['gsd'])} images"
@@ -25,11 +27,13 @@ def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         **{key: value for key, value in vars(diagnosis).items() if key != "readings"},
         "tier_counts": {tier: tiers.count(tier) for tier in ("valid", "top2", "one-sided")},
-        "confusion": readings.outcomes and {
+        "confusion": readings.outcomes
+        and {
             "labels": [*readings.classes, "background"],
             "matrix": readings.outcomes.confusion.matrix.tolist(),
         },
-        "posterior": fit and {
+        "posterior": fit
+        and {
             "prior_precision": fit.prior_precision,
             "images_fitted": fit.images_fitted,
         },

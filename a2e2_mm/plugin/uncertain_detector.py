@@ -1,0 +1,114 @@
+"""``inference_detector``, with each detection's doubts as further fields of ``pred_instances``."""
+
+from __future__ import annotations
+
+import copy
+import os
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Callable, Mapping
+
+import mmcv
+import numpy as np
+import torch
+from mmcv.transforms import Compose
+from mmdet.apis import inference_detector
+from mmdet.utils import get_test_pipeline_cfg
+from mmengine.config import Config
+
+from a2e2_mm.errors import A2E2Error
+from a2e2_mm.plugin.checkpoint import check_classes
+from a2e2_mm.plugin.examination import Examination
+from a2e2_mm.plugin.held_out import as_predicted, held_out
+from a2e2_mm.plugin.loading import hook_options, load_config, load_model
+from a2e2_mm.plugin.recorder import PosteriorOnDevice
+from a2e2_mm.plugin.roi_tap import RoiTap
+from a2e2_mm.posterior import POSTERIOR_FILE
+from a2e2_mm.settings import Settings
+from a2e2_mm.staging import staged
+from a2e2_mm.uncertainty.calibration import ACTIONS, Calibration, Doubts
+from a2e2_mm.uncertainty.records import HELD_OUT_FILE, Predicted
+
+
+class UncertainDetector:
+    """Making one takes passes over the config's data, which ``work_dir`` keeps for next time.
+
+    Args:
+        error_rate: The share of accepted detections that may be wrong.
+        diagnosis: A run's directory, whose posterior is used if it is of these weights.
+    """
+
+    def __init__(
+        self,
+        config: str | os.PathLike[str],
+        checkpoint: str | os.PathLike[str],
+        work_dir: str | os.PathLike[str],
+        *,
+        error_rate: float = 0.05,
+        diagnosis: str | os.PathLike[str] | None = None,
+        cfg_options: Mapping[str, Any] | None = None,
+        trust_checkpoint: bool = False,
+        say: Callable[[str], None] = print,
+    ) -> None:
+        if not 0 < error_rate < 1:
+            raise A2E2Error(f"error_rate must be between 0 and 1, not {error_rate}.")
+        loaded = load_config(config, cfg_options)
+        self.model, meta = load_model(loaded, Path(checkpoint), trust_checkpoint)
+        settings = Settings.from_options({**hook_options(loaded), "gsd": None})
+        examination = Examination(loaded, settings, "val", say)
+        self.classes, self.score_threshold = (
+            examination.annotations.classes,
+            settings.score_threshold,
+        )
+        check_classes(meta, self.classes)
+        examination.examine(self.model)
+        folders = [
+            Path(work_dir),
+            *([Path(diagnosis)] if diagnosis else []),
+            Path(checkpoint).parent,
+        ]
+        examination.fit(folders)
+        self.held_out = held_out(examination, folders)
+        assert examination.classifier is not None and examination.posterior is not None
+        with staged(Path(work_dir)) as scratch:
+            examination.posterior.save(scratch / POSTERIOR_FILE)
+            self.held_out.save(scratch / HELD_OUT_FILE)
+        self.calibration = Calibration(self.held_out.regressor, self.held_out.judged, error_rate)
+
+        self._classifier = examination.classifier
+        self._posterior = PosteriorOnDevice(
+            examination.posterior, self.model.data_preprocessor.device
+        )
+        self.model.cfg = Config({"test_dataloader": copy.deepcopy(loaded.val_dataloader)})
+        steps = get_test_pipeline_cfg(self.model.cfg)
+        self._pipeline = Compose([{"type": "mmdet.LoadImageFromNDArray"}, *steps[1:]])
+
+    def __call__(self, image: str | os.PathLike[str] | np.ndarray, gsd: float | None = None) -> Any:
+        """A ``DetDataSample``. With ``gsd``, box fields also come in metres, ending in ``_m``."""
+        sample, _, doubts = self.examine(image)
+        found = sample.pred_instances
+        for name, column in vars(doubts).items():
+            values = torch.as_tensor(column, device=found.scores.device)
+            values = values.float() if values.is_floating_point() else values
+            found[name] = values
+            if gsd and name.startswith("box_"):
+                found[f"{name}_m"] = values[:, :4] * gsd
+        found.action = [ACTIONS[index] for index in doubts.action]
+        return sample
+
+    def examine(self, image: str | os.PathLike[str] | np.ndarray) -> tuple[Any, Predicted, Doubts]:
+        """The untouched sample, and the same facts as arrays."""
+        pixels = image if isinstance(image, np.ndarray) else read_image(image)
+        with closing(RoiTap(self._classifier)) as tap, torch.no_grad():
+            sample = inference_detector(self.model, pixels, self._pipeline)
+            found = as_predicted(sample, *tap.take([sample]), self._classifier, self._posterior)
+        return sample, found, self.calibration.doubts(found)
+
+
+def read_image(path: str | os.PathLike[str]) -> np.ndarray:
+    """As a pipeline loads it: blue, green, red."""
+    content = Path(path).read_bytes()
+    pixels = mmcv.imfrombytes(content) if content else None
+    if pixels is None:
+        raise A2E2Error(f"{path} cannot be read as an image.")
+    return pixels

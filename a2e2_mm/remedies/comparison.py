@@ -1,0 +1,191 @@
+"""Did a remedy do what its verdict predicted? The paper's Tables 2 and 3, with intervals."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Sequence
+
+import numpy as np
+
+from a2e2_mm.evidence import Evidence
+from a2e2_mm.labels.names import class_index
+from a2e2_mm.remedies.paired import Quantities, paired_quantities
+from a2e2_mm.remedies.predictions import Prediction
+from a2e2_mm.resampling import MIN_BLOCKS
+
+Z_95 = 1.96
+SWALLOWED_SHARE = 0.1
+
+
+class Scale(NamedTuple):
+    least_effect: float  # A smaller change is not worth a training.
+    offset: float | None = None  # With one, changes are in log(value + offset).
+
+
+SCALES = {
+    "recall": Scale(0.15),
+    "ap": Scale(0.05),
+    "retention": Scale(0.15),
+    "bias_variance": Scale(0.2, 0.0),
+    "mi": Scale(0.25, 0.002),
+    "confusion": Scale(0.25, 0.02),
+    "bc": Scale(0.05),
+}
+
+
+@dataclass(frozen=True)
+class Observation:
+    source: str
+    classes: tuple[str, ...]
+    quantity: str
+    predicted: str
+    before: float
+    after: float
+    relative: bool  # The next three are then log ratios, and otherwise differences.
+    untreated_change: float
+    effect: float  # The change, less that of the untreated.
+    interval: tuple[float, float]
+    outcome: str  # "confirmed", "refuted", "inconclusive" or "shown"
+    remark: str | None
+
+
+@dataclass(frozen=True)
+class Case:
+    source: str
+    classes: tuple[str, ...]
+    outcome: str  # Of the predictions that it would move, taken together.
+    swallowed: str | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    metrics: dict[str, dict[str, Any]]
+    cases: list[Case]
+    observations: list[Observation]
+    notes: list[str]
+
+
+def compare(before: Evidence, after: Evidence, predictions: Sequence[Prediction]) -> Comparison:
+    judge = _Judge(*paired_quantities(before, after), before.annotations.classes, predictions)
+    observations = [judge.observe(prediction) for prediction in predictions]
+    moves: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    for seen in observations:
+        if seen.predicted in ("up", "down"):
+            moves.setdefault((seen.source, seen.classes), []).append(seen.outcome)
+    cases = [
+        Case(source, classes, _together(outcomes), judge.swallowed(classes))
+        for (source, classes), outcomes in moves.items()
+    ]
+    notes = []
+    if before.run.iterations != after.run.iterations:
+        notes.append(
+            f"BEFORE trained for {before.run.iterations} iterations and AFTER for "
+            f"{after.run.iterations}. Longer training can help a weak class more than the untreated "
+            "ones: `a2e2 remedy --equal-length` rules that out."
+        )
+    metrics = {"before": before.run.metrics, "after": after.run.metrics}
+    return Comparison(metrics, cases, observations, notes)
+
+
+def _together(outcomes: list[str]) -> str:
+    if set(outcomes) == {"confirmed"}:
+        return "confirmed"
+    return "refuted" if "refuted" in outcomes and "confirmed" not in outcomes else "inconclusive"
+
+
+class _Judge:
+    def __init__(
+        self,
+        before: Quantities,
+        after: Quantities,
+        classes: tuple[str, ...],
+        predictions: Sequence[Prediction],
+    ) -> None:
+        self.before, self.after, self.classes = before, after, classes
+        self.untreated = np.ones(len(classes), bool)
+        for prediction in predictions:
+            if prediction.source != "affinity":
+                self.untreated[list(self._labels(prediction.classes))] = False
+
+    def _labels(self, names: Sequence[str]) -> tuple[int, ...]:
+        return tuple(class_index(name, self.classes, lambda _: "The predictions") for name in names)
+
+    def observe(self, prediction: Prediction) -> Observation:
+        source, names, quantity, expected = prediction
+        at, scale = self._labels(names), SCALES[quantity]
+        old, new = self.before[quantity], self.after[quantity]
+        change = new - old
+        if scale.offset is not None:
+            change = np.log((new + scale.offset) / (old + scale.offset))
+        own = change[(slice(None), *at)]
+        trend, scatter = np.zeros(len(own)), 0.0
+        if quantity != "bc":  # No training moves it.
+            # In logs, the many pairs near zero would be all noise.
+            weights = np.ones(old.shape[1:]) if scale.offset is None else old[0] + new[0]
+            trend, scatter = self._untreated_change(change, weights + (scale.offset or 0), at)
+        effect = own - trend
+        # A new seed moves a class in ways that no resampling shows, but the untreated do.
+        margin = Z_95 * math.hypot(effect[1:].std(), scatter)
+        outcome, remark = _outcome(expected, effect[0], margin, scale.least_effect), None
+        if np.isnan(own[0]):
+            remark = "it is undefined in one of the runs"
+        elif np.isnan(trend[0]):
+            remark = "there is nothing untreated to judge it against"
+        elif self.before["scenes"][list(at)].min() < MIN_BLOCKS and expected != "shown":
+            outcome, remark = "inconclusive", "it rests on fewer than three scenes"
+        elif expected == "down" and (loser := self.swallowed(names)):
+            outcome, remark = "refuted", f"{loser} is being swallowed by the other class"
+        return Observation(
+            source=source,
+            classes=names,
+            quantity=quantity,
+            predicted=expected,
+            before=float(old[0][at]),
+            after=float(new[0][at]),
+            relative=scale.offset is not None,
+            untreated_change=float(trend[0]),
+            effect=float(effect[0]),
+            interval=(float(effect[0] - margin), float(effect[0] + margin)),
+            outcome=outcome,
+            remark=remark,
+        )
+
+    def _untreated_change(
+        self, change: np.ndarray, weights: np.ndarray, at: tuple[int, ...]
+    ) -> tuple[np.ndarray, float]:
+        """Their mean change in each draw, and how far they scatter around it."""
+        controls = self.untreated.copy()
+        if len(at) == 2:
+            controls = np.triu(controls & controls[:, None], 1)
+        controls[at] = controls[at[::-1]] = False
+        controls &= np.isfinite(change).all(axis=0)
+        if not controls.any():
+            return np.full(len(change), np.nan), math.nan
+        changes, weights = change[:, controls], weights[controls] / weights[controls].sum()
+        trend = changes @ weights
+        return trend, math.sqrt((changes[0] - trend[0]) ** 2 @ weights)
+
+    def swallowed(self, names: Sequence[str]) -> str | None:
+        """The class of a pair that now loses clearly more of its objects to the other."""
+        if len(names) != 2:
+            return None
+        a, b = self._labels(names)
+        for loser, winner in ((a, b), (b, a)):
+            old, new = (run["taken"][:, loser, winner] for run in (self.before, self.after))
+            rise = new - old
+            one_sided = new[0] > self.after["taken"][0, winner, loser]
+            if one_sided and rise[0] >= max(SWALLOWED_SHARE, Z_95 * rise[1:].std()):
+                return self.classes[loser]
+        return None
+
+
+def _outcome(expected: str, effect: float, margin: float, least: float) -> str:
+    if expected == "shown":
+        return "shown"
+    if expected == "same":
+        holds, fails = abs(effect) + margin < least, abs(effect) > max(least, margin)
+    else:
+        gain = effect if expected == "up" else -effect
+        holds, fails = gain > max(least, margin), gain + margin < least
+    return "confirmed" if holds else "refuted" if fails else "inconclusive"

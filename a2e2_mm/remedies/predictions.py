@@ -1,0 +1,70 @@
+"""What each verdict says a remedy will move and what it will not, fixed before the training."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Iterable, Iterator, NamedTuple, Sequence
+
+from a2e2_mm.errors import A2E2Error
+from a2e2_mm.labels.text import read_json
+from a2e2_mm.result import Verdict
+
+PREDICTIONS_FILE = "predictions.json"
+# "shown" is reported and not judged: σ²_b can rise after a cure.
+EXPECTED = {
+    "collapsed": {"recall": "up", "ap": "up", "retention": "up", "bias_variance": "shown"},
+    "contested": {"mi": "down", "confusion": "down", "bc": "same"},
+    "heterogeneity": {"ap": "up"},
+    "affinity": {"confusion": "same", "bc": "same"},
+    "untreated": {"ap": "same"},
+}
+
+
+class Prediction(NamedTuple):
+    source: str  # Of the verdict behind it, or "untreated" for a class that has none.
+    classes: tuple[str, ...]
+    quantity: str
+    expected: str
+
+
+def predictions_for(
+    treated: Sequence[Verdict], verdicts: Sequence[Verdict], control: str | None = None
+) -> list[Prediction]:
+    """The treated cases should move. Affinity pairs and a control split should not."""
+    touched = {name for verdict in treated for name in verdict.classes}
+    steady = [v for v in verdicts if v.source == "affinity" and touched.isdisjoint(v.classes)]
+    cases = [(verdict.source, verdict.classes) for verdict in (*treated, *steady)]
+    return list(_expand([*cases, *([("untreated", (control,))] if control else [])]))
+
+
+def _expand(cases: Iterable[tuple[str, tuple[str, ...]]]) -> Iterator[Prediction]:
+    for source, classes in cases:
+        yield from (Prediction(source, classes, *entry) for entry in EXPECTED[source].items())
+
+
+def as_records(predictions: Iterable[Prediction]) -> list[dict[str, Any]]:
+    return [prediction._asdict() for prediction in predictions]
+
+
+def from_records(records: Any, where: object) -> list[Prediction]:
+    try:
+        predictions = [Prediction(**{**r, "classes": tuple(r["classes"])}) for r in records]
+        for source, classes, quantity, expected in predictions:
+            size = 2 if source in ("contested", "affinity") else 1
+            if EXPECTED[source][quantity] != expected or len(classes) != size:
+                raise KeyError(quantity)
+    except (KeyError, TypeError):
+        raise A2E2Error(f"{where} does not hold predictions from `a2e2 remedy`.") from None
+    return predictions
+
+
+def read_predictions(path: Path, config: str | None) -> list[Prediction]:
+    """Those for the named config, or else for all the remedies together."""
+    content = read_json(str(path))
+    by_config = content.get("predictions") if isinstance(content, dict) else None
+    if not isinstance(by_config, dict):
+        raise A2E2Error(f"{path} does not hold predictions from `a2e2 remedy`.")
+    chosen = [by_config[config]] if config in by_config else by_config.values()
+    listed = dict.fromkeys(p for records in chosen for p in from_records(records, path))
+    moved = {name for p in listed if p.expected in ("up", "down") for name in p.classes}
+    return [p for p in listed if p.source != "affinity" or moved.isdisjoint(p.classes)]

@@ -1,0 +1,107 @@
+"""From held-out detections to each new detection's doubts, margins and action."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from a2e2_mm.errors import A2E2Error
+from a2e2_mm.uncertainty.box_errors import pixel_errors, pixel_variance, relative_errors
+from a2e2_mm.uncertainty.box_laplace import BoxLaplace
+from a2e2_mm.uncertainty.class_doubt import class_doubt, fit_temperature, runner_up, tempered_score
+from a2e2_mm.uncertainty.records import Judged, Predicted, Regressor, rows_of
+from a2e2_mm.uncertainty.variance_head import VarianceHead
+
+ACTIONS = ("accept", "widen", "defer")
+COVERAGE = 0.9
+MIN_RIGHT, MIN_SCENES = 20, 2
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """Box columns are x, y, width and height in pixels, and the angle in radians."""
+
+    action: np.ndarray  # (N,) in `ACTIONS`
+    calibrated_score: np.ndarray
+    runner_up: np.ndarray
+    total_entropy: np.ndarray
+    aleatoric_entropy: np.ndarray
+    epistemic_entropy: np.ndarray
+    epistemic_score: np.ndarray  # The share of right held-out detections with less such doubt.
+    box_aleatoric_std: np.ndarray  # (N, 5)
+    box_epistemic_std: np.ndarray  # (N, 5)
+    box_std: np.ndarray  # (N, 5) of both together
+    box_margin: np.ndarray  # (N, 5) half of the 90% interval
+
+
+class Calibration:
+    def __init__(self, regressor: Regressor, judged: Judged, error_rate: float) -> None:
+        """At most ``error_rate`` of the accepted are wrong, and as few of the right are deferred."""
+        on_objects = rows_of(judged, np.isfinite(judged.true_box[:, 0]))
+        if judged.right.sum() < MIN_RIGHT or len(set(on_objects.scene)) < MIN_SCENES:
+            raise A2E2Error(
+                f"Calibration takes {2 * MIN_RIGHT} right detections or more, spread over "
+                f"{2 * MIN_SCENES} validation scenes or more. Label more, or train for longer."
+            )
+        self.temperature = fit_temperature(judged)
+        errors = relative_errors(on_objects.box, on_objects.true_box)
+        self.laplace = BoxLaplace(regressor, np.mean(errors**2, axis=0) + 1e-12)
+        epistemic = self.laplace.variance(on_objects.features)
+        self.head = VarianceHead(on_objects, errors, epistemic, on_objects.scene)
+
+        # Real errors have heavier tails than a Gaussian's, so the margin is read off them.
+        spread = np.sqrt(pixel_variance(on_objects.box, self.head.out_of_fold + epistemic))
+        standard = np.abs(pixel_errors(on_objects.box, on_objects.true_box)) / spread
+        self.margin_factor = np.quantile(standard, COVERAGE, axis=0)
+        self.box_limit = np.quantile(_box_doubt(self.head.out_of_fold), 1 - error_rate)
+
+        entropy = class_doubt(judged.logits, judged.logit_variance)
+        signs = self._epistemic_signs(judged, entropy.epistemic)[:, judged.right]
+        self._usual_signs = np.sort(signs, axis=1)
+        self._usual_doubt = np.sort(self._epistemic_doubt(signs))
+        self.error_rate, self.entropy_limit = error_rate, np.inf
+        candidates = self.doubts(judged).action == ACTIONS.index("accept")
+        self.entropy_limit = _limit(
+            entropy.aleatoric[candidates], ~judged.right[candidates], error_rate
+        )
+
+    def doubts(self, found: Predicted) -> Doubts:
+        entropy = class_doubt(found.logits, found.logit_variance)
+        relative = self.head.variance(found)
+        aleatoric = pixel_variance(found.box, relative)
+        epistemic = pixel_variance(found.box, self.laplace.variance(found.features))
+        doubt = self._epistemic_doubt(self._epistemic_signs(found, entropy.epistemic))
+        score = np.searchsorted(self._usual_doubt, doubt) / len(self._usual_doubt)
+        noisy = (entropy.aleatoric > self.entropy_limit) | (_box_doubt(relative) > self.box_limit)
+        return Doubts(
+            action=np.where(score >= 1 - self.error_rate, ACTIONS.index("defer"), noisy),
+            calibrated_score=tempered_score(found, self.temperature),
+            runner_up=runner_up(found),
+            total_entropy=entropy.total,
+            aleatoric_entropy=entropy.aleatoric,
+            epistemic_entropy=entropy.epistemic,
+            epistemic_score=score,
+            box_aleatoric_std=np.sqrt(aleatoric),
+            box_epistemic_std=np.sqrt(epistemic),
+            box_std=np.sqrt(aleatoric + epistemic),
+            box_margin=np.sqrt(aleatoric + epistemic) * self.margin_factor,
+        )
+
+    def _epistemic_signs(self, found: Predicted, bald: np.ndarray) -> np.ndarray:
+        return np.array([bald, self.laplace.leverage(found.features)])
+
+    def _epistemic_doubt(self, signs: np.ndarray) -> np.ndarray:
+        """The higher of the class's and the box's, each as a rank among right detections."""
+        return np.max([np.searchsorted(*pair) for pair in zip(self._usual_signs, signs)], axis=0)
+
+
+def _box_doubt(relative_variance: np.ndarray) -> np.ndarray:
+    return relative_variance[:, :4].sum(axis=1)
+
+
+def _limit(doubt: np.ndarray, wrong: np.ndarray, error_rate: float) -> float:
+    """The most doubt at which the errors up to it, and one to come, stay within the rate."""
+    order = np.argsort(doubt)
+    within = (wrong[order].cumsum() + 1) <= error_rate * np.arange(2, len(order) + 2)
+    return np.inf if len(order) and within[-1] else float(doubt[order][within].max(initial=-1))

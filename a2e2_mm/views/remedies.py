@@ -1,0 +1,99 @@
+"""Planned remedies and their comparison, as text and as folders."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Any, Mapping, Sequence
+
+from a2e2_mm.archive import FORMAT_VERSION
+from a2e2_mm.remedies.comparison import Comparison, Observation
+from a2e2_mm.remedies.plan import Remedy
+from a2e2_mm.remedies.predictions import PREDICTIONS_FILE, as_records
+from a2e2_mm.staging import staged
+from a2e2_mm.views.csv_view import write_csv
+from a2e2_mm.views.formatting import number
+from a2e2_mm.views.html import write_page
+from a2e2_mm.views.json_view import strict, write_json
+from a2e2_mm.views.terminal import table
+
+NOTHING_TO_DO = "No verdict calls for a remedy."
+QUANTITIES = {"ap": "AP", "bias_variance": "σ²_b", "mi": "MI", "bc": "BC"}
+PREDICTED = {"up": "rises", "down": "falls", "same": "stays", "shown": "–"}
+COLUMNS = ("case", "quantity", "predicted", "observed", "beyond the untreated (95%)", "outcome")
+
+
+def remedies_text(remedies: Sequence[Remedy]) -> str:
+    rows = [(r.case, r.source, r.action, f"{r.name}.py" if r.treatment else "–") for r in remedies]
+    return table(("case", "source", "action", "config"), rows) + "\n" if rows else NOTHING_TO_DO
+
+
+def write_remedies_folder(
+    remedies: Sequence[Remedy], configs: Mapping[str, str], equal_length: bool, folder: Path
+) -> None:
+    predictions = {r.name: as_records(r.predictions) for r in remedies if r.treatment}
+    own_files = ("treatment", "predictions")
+    summary = [{k: v for k, v in vars(r).items() if k not in own_files} for r in remedies]
+    with staged(folder) as scratch:
+        for name, text in configs.items():
+            (scratch / name).write_text(text, encoding="utf-8")
+        write_json(_document(predictions=predictions), scratch / PREDICTIONS_FILE)
+        write_json(_document(remedies=summary), scratch / "remedies.json")
+        write_page(
+            "remedies",
+            scratch,
+            remedies=remedies,
+            folder=folder,
+            equal_length=equal_length,
+            quantities=QUANTITIES,
+            predicted=PREDICTED,
+            nothing_to_do=NOTHING_TO_DO,
+        )
+
+
+def comparison_text(comparison: Comparison) -> str:
+    rows = [(*row[:-2], ": ".join(filter(None, row[-2:]))) for row in _rows(comparison)]
+    cases = (f"{' – '.join(c.classes)} ({c.source}): {c.outcome}" for c in comparison.cases)
+    parts = [_metrics(comparison), table(COLUMNS, rows), "\n".join(cases), *comparison.notes]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def write_comparison_folder(comparison: Comparison, folder: Path) -> None:
+    rows = _rows(comparison)
+    with staged(folder) as scratch:
+        write_json(_document(**vars(comparison)), scratch / "comparison.json")
+        write_csv(scratch / "comparison.csv", (*COLUMNS, "remark"), rows)
+        values = dict(comparison=comparison, metrics=_metrics(comparison), columns=COLUMNS)
+        write_page("comparison", scratch, rows=rows, **values)
+
+
+def _document(**parts: Any) -> Any:
+    return strict({"format_version": FORMAT_VERSION, **parts})
+
+
+def _metrics(comparison: Comparison) -> str:
+    before, after = comparison.metrics["before"], comparison.metrics["after"]
+    return "  ".join(f"{key}: {number(before[key])} → {number(after.get(key))}" for key in before)
+
+
+def _rows(comparison: Comparison) -> list[tuple[str, ...]]:
+    return [
+        (
+            " – ".join(seen.classes),
+            QUANTITIES.get(seen.quantity, seen.quantity),
+            PREDICTED[seen.predicted],
+            f"{number(seen.before)} → {number(seen.after)}",
+            _effect(seen),
+            "not judged" if seen.outcome == "shown" else seen.outcome,
+            seen.remark or "",
+        )
+        for seen in comparison.observations
+    ]
+
+
+def _effect(seen: Observation) -> str:
+    if math.isnan(seen.effect):
+        return "–"
+    values = (seen.effect, *seen.interval)
+    shown = (f"{math.expm1(x):+.0%}" if seen.relative else f"{x:+.2f}" for x in values)
+    return "{} ({} to {})".format(*shown)
