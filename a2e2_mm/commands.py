@@ -44,7 +44,7 @@ def diagnose_labels(
     if work_dir is not None:
         claim(Path(work_dir), "diagnosis.json")
         annotations = with_image_paths(annotations)
-        if (Path(work_dir) / EVIDENCE_FILE).exists() and Evidence.load(Path(work_dir)).run.config:
+        if (Path(work_dir) / EVIDENCE_FILE).exists() and Evidence.load(Path(work_dir)).run.split:
             raise A2E2Error(f"{work_dir} holds a model's diagnosis. Choose another --work-dir.")
     return _diagnose_into(work_dir, Evidence(annotations, settings))
 

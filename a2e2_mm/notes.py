@@ -12,14 +12,14 @@ def notes_on(readings: Readings, geometry: Geometry) -> Iterator[str]:
     evidence = readings.evidence
     if evidence.fit and evidence.fit.running:
         yield (
-            "This is a running estimate from the RoIs of training. The final verdicts use a real fit."
+            "This is a running estimate from training's RoIs. The final verdicts use a real fit."
         )
     if readings.outcomes is None:
-        yield "No detections were scored, so these are risks from the labels, not observed confusion."
+        yield "No detections were scored, so these are risks, not observed confusion."
     elif evidence.fit is None:
         yield (
             f"There is no posterior: {evidence.run.no_posterior}. So σ²_b and MI are missing, no "
-            "class is called collapsed and no pair contested, and affinity is not checked against MI."
+            "class is called collapsed and no pair contested, and affinity rests on BC alone."
         )
     if evidence.truth is not None and len(rows := evidence.truth.row):
         first_images = evidence.annotations.image[readings.first_sighting[rows]]
@@ -32,8 +32,8 @@ def notes_on(readings: Readings, geometry: Geometry) -> Iterator[str]:
         yield f"No affinity or re-label remedy can be given: {geometry.size_verdicts_withheld}."
     yield (
         f"Sizes are {' and '.join(readings.sizes.axis_names)} in "
-        f"{'metres' if geometry.unit == 'm' else 'pixels, since no GSD is known'}: "
-        f"{geometry.axes_reason}."
+        f"{'metres' if geometry.unit == 'm' else 'pixels, since no GSD is known'}. "
+        f"{geometry.axes_reason[0].upper()}{geometry.axes_reason[1:]}."
     )
     suspects = [f"{box['where']} ({box['problem']})" for box in geometry.suspect_boxes]
     for what, names in (
@@ -42,11 +42,11 @@ def notes_on(readings: Readings, geometry: Geometry) -> Iterator[str]:
         ("Likely label errors, on which no verdict rests", suspects),
     ):
         if names:
-            yield f"{what}: {_first_few(names)}."
+            yield f"{what} ({len(names)}): {_first_few(names)}."
     if geometry.repeated_objects:
-        yield f"Repeats of an object in another patch or split, counted once: {geometry.repeated_objects}."
+        yield f"Repeats in another patch or split, counted once: {geometry.repeated_objects}."
 
 
 def _first_few(names: Sequence[str]) -> str:
     more = f"; and {len(names) - 3} more in diagnosis.json" if len(names) > 3 else ""
-    return f"{len(names)}: {'; '.join(names[:3])}{more}"
+    return "; ".join(names[:3]) + more

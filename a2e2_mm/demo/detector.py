@@ -1,9 +1,8 @@
-"""An MMEngine config: the stock Oriented R-CNN, shrunk to train on drawn airfields in a minute.
-
-``training.airfield_config`` fills in the classes, the data and the schedule.
-"""
+"""An MMEngine config: the stock Oriented R-CNN, shrunk to train on drawn airfields in a minute."""
 
 _base_ = "mmrotate::oriented_rcnn/oriented-rcnn-le90_r50_fpn_1x_dota.py"
+
+classes = ("Heron", "Egret", "Swift", "Martin", "Condor", "Kiwi", "Gull", "Tern")
 
 model = dict(
     backbone=dict(
@@ -27,7 +26,9 @@ model = dict(
         bbox_roi_extractor=dict(
             roi_layer=dict(out_size=5, sample_num=1), out_channels=24, featmap_strides=[8]
         ),
-        bbox_head=dict(in_channels=24, roi_feat_size=5, fc_out_channels=128),
+        bbox_head=dict(
+            in_channels=24, roi_feat_size=5, fc_out_channels=128, num_classes=len(classes)
+        ),
     ),
     train_cfg=dict(
         rpn=dict(assigner=dict(pos_iou_thr=0.55), sampler=dict(num=128)),
@@ -43,3 +44,41 @@ optim_wrapper = dict(
     optimizer=dict(type="AdamW", lr=4e-3, weight_decay=0.05, foreach=True),
     clip_grad=dict(max_norm=10),
 )
+param_scheduler = [
+    dict(type="LinearLR", start_factor=0.1, by_epoch=False, end=30),
+    dict(type="CosineAnnealingLR", convert_to_iter_based=True),
+]
+train_cfg = dict(max_epochs=32, val_interval=32)
+default_hooks = dict(checkpoint=dict(interval=32, save_optimizer=False))
+randomness = dict(seed=0)
+
+load_image = dict(type="mmdet.LoadImageFromFile")
+load_boxes = [
+    dict(type="mmdet.LoadAnnotations", with_bbox=True, box_type="qbox"),
+    dict(type="ConvertBoxType", box_type_mapping=dict(gt_bboxes="rbox")),
+]
+flip = dict(type="mmdet.RandomFlip", prob=0.75, direction=["horizontal", "vertical", "diagonal"])
+keep_size = dict(type="mmdet.Resize", scale_factor=1.0, keep_ratio=True)
+pack = dict(type="mmdet.PackDetInputs")
+
+loader = dict(batch_size=4, num_workers=0, persistent_workers=False)
+dataset = dict(data_root="work_dirs/demo/data", metainfo=dict(classes=classes))
+train_dataloader = dict(
+    **loader,
+    dataset=dict(
+        **dataset,
+        ann_file="train/annfiles/",
+        data_prefix=dict(img_path="train/images/"),
+        pipeline=[load_image, *load_boxes, flip, pack],
+    ),
+)
+val_dataloader = dict(
+    **loader,
+    dataset=dict(
+        **dataset,
+        ann_file="val/annfiles/",
+        data_prefix=dict(img_path="val/images/"),
+        pipeline=[load_image, keep_size, *load_boxes, pack],
+    ),
+)
+test_dataloader = val_dataloader

@@ -9,10 +9,12 @@ from typing import Any, Callable
 from a2e2_mm.demo.airfield import AIRFIELD, PLANTED
 from a2e2_mm.demo.drawing import draw_airfield
 from a2e2_mm.diagnosis import diagnose
+from a2e2_mm.errors import A2E2Error
 from a2e2_mm.evidence import Evidence
 from a2e2_mm.plugin.loading import quiet_upstream
 from a2e2_mm.plugin.stack import require_stack
 from a2e2_mm.result import Diagnosis
+from a2e2_mm.staging import claim
 from a2e2_mm.views.terminal import as_text
 
 EPOCHS = 32
@@ -34,6 +36,9 @@ def demo_config(data: Path, epochs: int = EPOCHS, seed: int = 0) -> Any:
 def run_demo(
     work_dir: str | os.PathLike[str], epochs: int = EPOCHS, say: Callable[[str], None] = print
 ) -> Diagnosis:
+    claim(Path(work_dir), "diagnosis.json")
+    if any(Path(work_dir).glob("*.pth")) and not (Path(work_dir) / "data/gsd.csv").exists():
+        raise A2E2Error(f"{work_dir} holds another training. Choose another --work-dir.")
     require_stack(rotated=True)
     from mmengine.hooks import Hook
     from mmengine.runner import Runner

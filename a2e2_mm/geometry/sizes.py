@@ -73,6 +73,8 @@ def measure(
 
     scene = scenes.of_image[image]
     spread = 0.0 if metric else scale_spread(repaired, scene, [m[~outlier[m]] for m in members])
+    if spread > MAX_SCALE_SPREAD:
+        outlier[:] = False  # An odd size may then be no more than an odd scale.
     return Sizes(
         unit="m" if metric else "px",
         axes=axes,

@@ -52,7 +52,7 @@ def build_dataset(config: Any, split: str) -> Any:
 
 
 def distinct_items(dataset: Any) -> list[Item]:
-    """Through Concat, Repeat and ClassBalanced wrappers, and sorted, since a glob's order varies."""
+    """Through Concat, Repeat and ClassBalanced wrappers. Sorted, since a glob's order varies."""
     items: dict[str, Item] = {}
     for source, labels in _innermost(dataset):
         for index in range(len(labels)):

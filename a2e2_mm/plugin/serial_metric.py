@@ -11,7 +11,7 @@ from mmrotate.evaluation.functional.mean_ap import get_cls_results, tpfp_default
 
 
 class SerialDOTAMetric(DOTAMetric):
-    """The same keys and values as ``DOTAMetric``, seconds sooner and with no need of a main guard."""
+    """The keys and values of ``DOTAMetric``, seconds sooner and with no need of a main guard."""
 
     def compute_metrics(self, results: list[Any]) -> dict[str, float]:
         if self.merge_patches or self.format_only or self.outfile_prefix or self.scale_ranges:

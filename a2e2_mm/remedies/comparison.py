@@ -81,8 +81,8 @@ def compare(before: Evidence, after: Evidence, predictions: Sequence[Prediction]
     if before.run.iterations != after.run.iterations:
         notes.append(
             f"BEFORE trained for {before.run.iterations} iterations and AFTER for "
-            f"{after.run.iterations}. Longer training can help a weak class more than the untreated "
-            "ones: `a2e2 remedy --equal-length` rules that out."
+            f"{after.run.iterations}. Longer training can help a weak class more than the "
+            "untreated ones: `a2e2 remedy --equal-length` rules that out."
         )
     metrics = {"before": before.run.metrics, "after": after.run.metrics}
     return Comparison(metrics, cases, observations, notes)

@@ -37,7 +37,7 @@ class Doubts:
 
 class Calibration:
     def __init__(self, regressor: Regressor, judged: Judged, error_rate: float) -> None:
-        """At most ``error_rate`` of the accepted are wrong, and as few of the right are deferred."""
+        """At most ``error_rate`` of the accepted are wrong, and as few right ones are deferred."""
         on_objects = rows_of(judged, np.isfinite(judged.true_box[:, 0]))
         if judged.right.sum() < MIN_RIGHT or len(set(on_objects.scene)) < MIN_SCENES:
             raise A2E2Error(

@@ -20,18 +20,19 @@ from a2e2_mm.verdicts.signs import RESAMPLED, Signs
 Source = Literal["collapsed", "affinity", "contested", "heterogeneity"]
 Obstacle = Literal[
     "no detections", "no posterior", "no objects", "few objects", "few errors", "untrained",
-    "sizes unknown", "scale", "mixed signs",
+    "sizes unknown", "scale", "mixed signs", "partly learned", "scarce twins",
 ]  # fmt: skip
 
 TRAINED_RECALL = 0.3
-LOST_RECALL = 0.3
-LOW_RETENTION = 0.5
+LOST_RECALL = 0.5
 SCARCE_SHARE = 1 / 3  # Of the median class's training objects, or of the class that takes over.
-WELL_POPULATED = 100
+HANDFUL, WELL_POPULATED = 20, 100  # Training objects.
 HIGH_BC = 0.8
-HIGH_MI_SHARE = 0.1  # Of the pair's total entropy. MI itself falls as class counts grow.
+ONE_SIZE_BC = 0.9  # Just above what a class shares with one that is twice as wide on one side.
+HIGH_MI_SHARE = 0.3  # Of the pair's total entropy. MI itself falls as class counts grow.
 ODD_SIZED_SHARE = 0.2
 MIN_EXCESS = 0.1  # As a share of the floor.
+WIDE_DISCOVERY_RATE = 0.01  # Stricter than for confusion, since re-labelling costs the most.
 MIN_MEASURED = 20
 MIN_ERRORS = 3
 
@@ -74,17 +75,26 @@ class Rules:
     @cached_property
     def collapsing(self) -> np.ndarray:
         """(V, C)"""
-        return self.starved & (self.recall <= LOST_RECALL) & ~(self.signs.retention > LOW_RETENTION)
+        return self.starved & (self.recall <= LOST_RECALL)
+
+    @cached_property
+    def fading(self) -> np.ndarray:
+        """(C,) losing objects, with too few in training for any boundary to be judged."""
+        losing = self.errors[0].sum(axis=1) >= np.maximum(
+            self.min_confusion * self.objects[0], MIN_ERRORS
+        )
+        return self.starved[0] & (self.signs.train_count < HANDFUL) & losing
 
     def _collapsed(self) -> Iterator[Finding]:
         hits = np.diagonal(self.signs.confusion_by_block, axis1=1, axis2=2)[:, :-1]
-        p = p_rate_above(self.objects_by_block - hits, self.objects_by_block, 0.5)
+        p = p_rate_above(self.objects_by_block - hits, self.objects_by_block, 1 - LOST_RECALL)
         mostly_lost = discoveries(p, self.starved[0] & (self.objects[0] > 0))
         unseen = self.starved & (self.objects == 0) & ~(self.signs.retention > 0)
-        for label in np.flatnonzero(self.collapsing[0] | unseen[0]):
+        for label in np.flatnonzero(self.collapsing[0] | self.fading | unseen[0]):
             obstacle = _first(
                 ("no objects", unseen[0, label]),
                 ("untrained", not self.trained),
+                ("partly learned", not self.collapsing[0, label]),
                 ("few objects", not mostly_lost[label]),
                 ("no posterior", not self.signs.has_posterior),
             )
@@ -93,7 +103,7 @@ class Rules:
     @cached_property
     def competing(self) -> np.ndarray:
         """(C, C) pairs with no collapsed class, whose errors belong to the collapse."""
-        return self.other & ~self.collapsing[0] & ~self.collapsing[0, :, None]
+        return self.other & _both(~self.collapsing[0] & ~self.fading)
 
     @cached_property
     def confused(self) -> np.ndarray:
@@ -115,22 +125,29 @@ class Rules:
         enough = (signs.measured >= MIN_MEASURED) & (signs.size_blocks >= MIN_BLOCKS)
         return enough & (signs.size_doubt is None)
 
+    @cached_property
+    def bc(self) -> np.ndarray:
+        """(V, C, C) NaN where the sizes can support no verdict."""
+        return np.where(_both(self.sized), self.signs.bc, np.nan)
+
+    @cached_property
+    def size_would_tell(self) -> np.ndarray:
+        """(V, C, C) the confused objects have sizes that give the error away."""
+        return (self.bc < HIGH_BC) & (self.signs.odd_sized >= ODD_SIZED_SHARE)
+
     def _pairs(self) -> Iterator[Finding]:
-        signs = self.signs
+        signs, bc = self.signs, self.bc
         disputed = signs.mi >= HIGH_MI_SHARE * signs.total_entropy
         populated = _both(signs.train_count >= WELL_POPULATED)
-        sized = _both(self.sized) & np.isfinite(signs.bc[0])
-        alike = sized & (signs.bc >= HIGH_BC)
-        separable = sized & (signs.odd_sized >= ODD_SIZED_SHARE) & ~alike
         # A wide class covers its neighbour's size, and then the wide class is the finding.
-        covered = sized & ~separable[0] & ~alike[0] & _either_way(self.wide[0] & self.other)
-        affinity = self.confused & alike & populated & ~disputed
-        contested = (
-            self.confused & signs.valid & ~covered & ((disputed & ~(alike & populated)) | separable)
-        )
+        covered = ~_both(~self.wide[0]) & (bc < ONE_SIZE_BC) & ~self.size_would_tell
+        scarce_twins = ~populated & (bc >= ONE_SIZE_BC)
+        learnable = self.size_would_tell | disputed | (~populated & (bc < ONE_SIZE_BC))
+        affinity = self.confused & ~covered & (bc >= HIGH_BC) & populated & ~disputed
+        contested = self.confused & ~covered & signs.valid & learnable & ~scarce_twins
 
         worth_a_line = self.confused[0] & (self.errors[0] + self.errors[0].T >= MIN_ERRORS)
-        for a, b in zip(*np.nonzero(np.triu(worth_a_line & ~covered))):
+        for a, b in zip(*np.nonzero(np.triu(worth_a_line & ~covered[0]))):
             source: Source | None = None
             if affinity[0, a, b] or contested[0, a, b]:
                 source = "affinity" if affinity[0, a, b] else "contested"
@@ -138,7 +155,8 @@ class Rules:
                 ("untrained", not self.trained),
                 ("few errors", not self.surely_confused[a, b]),
                 ("no posterior", source is None and not signs.has_posterior),
-                ("sizes unknown", source is None and not sized[a, b]),
+                ("sizes unknown", source is None and np.isnan(bc[0, a, b])),
+                ("scarce twins", scarce_twins[0, a, b]),
                 ("mixed signs", source is None),
             )
             holds = affinity if source == "affinity" else contested
@@ -154,7 +172,7 @@ class Rules:
         error = np.fmax(
             excess[RESAMPLED].std(axis=0), ratio(signs.cv[0], np.sqrt(2 * signs.measured)[:, None])
         )
-        real = discoveries(ndtr(-ratio(excess[0], error)) * 5, tested)
+        real = discoveries(ndtr(-ratio(excess[0], error)), tested, WIDE_DISCOVERY_RATE)
         return (real & (excess >= MIN_EXCESS * signs.floor)).any(axis=2)
 
     @cached_property
@@ -162,8 +180,9 @@ class Rules:
         return (self.signs.scale_free_cv >= (1 + MIN_EXCESS) * self.signs.floor[0]).any(axis=1)
 
     def _heterogeneity(self) -> Iterator[Finding]:
-        holds = self.wide & self.confused.any(axis=2)
-        surely = (self.confused[0] & self.surely_confused).any(axis=1)
+        costly = self.confused & ~self.size_would_tell
+        holds = self.wide & costly.any(axis=2)
+        surely = (costly[0] & self.surely_confused).any(axis=1)
         for label in np.flatnonzero(holds[0]):
             obstacle = _first(
                 ("untrained", not self.trained),
@@ -174,7 +193,7 @@ class Rules:
 
     def _risks(self) -> Iterator[Finding]:
         """What the labels alone suggest."""
-        alike = _both(self.sized) & (self.signs.bc >= HIGH_BC)
+        alike = self.bc >= HIGH_BC
         for a, b in zip(*np.nonzero(np.triu(alike[0], 1))):
             yield Finding("affinity", (a, b), "no detections", alike[:, a, b])
         for label in np.flatnonzero(self.wide[0] & self.wide_at_any_scale):

@@ -22,14 +22,14 @@ def p_rate_above(events: np.ndarray, trials: np.ndarray, null: float) -> np.ndar
     return np.where(enough, betainc(np.maximum(k, 1) / effect, (n - k) / effect + 1, null), 1.0)
 
 
-def discoveries(p: np.ndarray, tested: np.ndarray) -> np.ndarray:
+def discoveries(
+    p: np.ndarray, tested: np.ndarray, rate: float = FALSE_DISCOVERY_RATE
+) -> np.ndarray:
     """Benjamini and Hochberg's procedure over the ``tested`` entries.
 
     >>> discoveries(np.array([0.001, 0.03, 0.9]), np.ones(3, bool)).tolist()
     [True, True, False]
     """
     ranked = np.sort(p[tested])
-    passing = ranked[
-        ranked <= FALSE_DISCOVERY_RATE * np.arange(1, len(ranked) + 1) / max(len(ranked), 1)
-    ]
+    passing = ranked[ranked <= rate * np.arange(1, len(ranked) + 1) / max(len(ranked), 1)]
     return tested & (p <= passing.max(initial=-1))

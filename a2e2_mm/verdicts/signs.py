@@ -105,7 +105,7 @@ def _scale_free_cv(readings: Readings) -> np.ndarray:
 
 
 def _odd_sized(readings: Readings) -> np.ndarray:
-    """Of the objects that two classes take from each other, those of the wrong size for the taker."""
+    """Of the objects that two classes take from each other, those of an odd size for the taker."""
     classes, truth, sizes = len(readings.classes), readings.evidence.truth, readings.sizes
     if readings.outcomes is None or truth is None:
         return np.full((classes, classes), np.nan)

@@ -17,25 +17,25 @@ from a2e2_mm.verdicts.signs import OTHER_PRIORS, RESAMPLED
 STABLE_SHARE = 0.8
 
 SUMMARIES = {
-    "collapsed": "{0} has too few training objects, and the detector has all but given it up.",
+    "collapsed": "{0} has too few training objects, and the detector has mostly given it up.",
     "contested": "{0} and {1} can be told apart, but the detector has not yet learned how.",
-    "affinity": "{0} and {1} are one size, and the detector confuses them despite ample data.",
+    "affinity": "{0} and {1} are one size, and are confused despite ample data.",
     "heterogeneity": "{0} varies in size more than label noise explains, as mixed types would.",
 }
 REMEDIES = {
-    "collapsed": "add class data",
-    "contested": "add boundary data",
-    "affinity": "size cannot separate these: get finer appearance information, not more of the same",
+    "collapsed": "add class data: label more of it, or repeat its images",
+    "contested": "add boundary data: objects of both that the detector is unsure of",
+    "affinity": "size cannot separate these: get finer appearance information, not more data",
     "heterogeneity": "re-label into sub-types; more data will not help",
 }
 RULES = {
     "collapsed": (
-        f"recall ≤ {limits.LOST_RECALL}, retention ≤ {limits.LOW_RETENTION}, and against the class "
-        "that takes its objects a third of the training count or less, and a higher σ²_b"
+        f"recall ≤ {limits.LOST_RECALL} beyond chance, and against the class that takes its "
+        "objects, a third of the training count or less and a higher σ²_b"
     ),
     "contested": (
-        f"confused beyond chance, and either MI ≥ {limits.HIGH_MI_SHARE:.0%} of the total entropy or "
-        f"≥ {limits.ODD_SIZED_SHARE:.0%} of the confused objects have a size that gives them away"
+        f"confused beyond chance, with MI ≥ {limits.HIGH_MI_SHARE:.0%} of the total entropy, or "
+        "with sizes that could tell the two apart"
     ),
     "affinity": (
         f"confused beyond chance, BC ≥ {limits.HIGH_BC}, MI < {limits.HIGH_MI_SHARE:.0%} of the "
@@ -50,12 +50,14 @@ WHAT_WOULD_SETTLE = {
     "no detections": "a risk only: train a detector and diagnose it, to see if it costs errors",
     "no posterior": "this needs a posterior, which takes an RoI head with a linear softmax",
     "no objects": "label about 20 validation objects of it, in several scenes",
-    "few objects": "label about 20 validation objects of it, in several scenes",
-    "few errors": "too few errors to rule out chance: validate on more scenes with these classes",
+    "few objects": "validate on more objects of it, from several scenes",
+    "partly learned": "it is scarce but partly learned: see if twice the data lifts its recall",
+    "few errors": "the errors are too few, or in too few scenes: validate on more of these",
     "untrained": "the detector gets most objects wrong: train it longer first",
-    "sizes unknown": "sizes cannot be judged: it takes oriented boxes, a GSD and 20 objects a class",
+    "sizes unknown": "sizes cannot be judged: that takes oriented boxes, a GSD and 20 of a class",
     "scale": "a change of scale could explain the spread: give each image's GSD",
-    "mixed signs": "the signs disagree: train with twice the data of both, and see if errors fall",
+    "scarce twins": "one size, but too scarce to say: see if twice the data of both cuts errors",
+    "mixed signs": "the signs disagree: see if twice the data of both cuts errors",
 }
 
 
@@ -137,7 +139,7 @@ def _evidence(finding: Finding, rules: Rules, readings: Readings) -> Iterator[st
     for label in at:
         line = f"{names[label]} has {signs.train_count[label]} training objects"
         if objects := matrix[label].sum():
-            rival = at[at[0] == label] if len(at) == 2 else rules.errors[0, label].argmax()
+            rival = sum(at) - label if len(at) == 2 else rules.errors[0, label].argmax()
             line += f". Of its {objects} evaluated ones, {matrix[label, label]} were right"
             if rival != label and matrix[label, rival]:
                 line += f", {matrix[label, rival]} were taken for {names[rival]}"
@@ -153,8 +155,8 @@ def _evidence(finding: Finding, rules: Rules, readings: Readings) -> Iterator[st
         cv, floor = signs.cv[0, at[0], side], signs.floor[0, at[0], side]
         yield (
             f"Its {readings.sizes.axis_names[side]} varies by {cv:.1%} over {signs.measured[at[0]]} "
-            f"objects, where label noise gives {floor:.1%}. That is consistent with sub-types, and "
-            "no proof of them: look at its smallest and largest objects."
+            f"objects, where label noise gives {floor:.1%}. That is consistent with sub-types, "
+            "and no proof of them: look at its smallest and largest objects."
         )
     if len(at) == 2:
         yield from _pair_evidence(at, rules)
@@ -162,7 +164,7 @@ def _evidence(finding: Finding, rules: Rules, readings: Readings) -> Iterator[st
 
 def _pair_evidence(at: tuple[int, ...], rules: Rules) -> Iterator[str]:
     signs = rules.signs
-    if rules.sized[list(at)].all() and np.isfinite(bc := signs.bc[0][at]):
+    if np.isfinite(bc := rules.bc[0][at]):
         yield f"Their sizes overlap by {bc:.2f} (BC), where 1 is identical."
         if np.isfinite(odd := signs.odd_sized[at]):
             yield f"{odd:.0%} of the confused objects are the wrong size for the class they got."

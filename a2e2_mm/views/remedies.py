@@ -43,7 +43,7 @@ def write_remedies_folder(
             "remedies",
             scratch,
             remedies=remedies,
-            folder=folder,
+            place=folder,
             equal_length=equal_length,
             quantities=QUANTITIES,
             predicted=PREDICTED,

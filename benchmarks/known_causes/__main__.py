@@ -16,7 +16,7 @@ from benchmarks.known_causes.scoring import Answer, misses_and_false_remedies, t
 from benchmarks.known_causes.trials import Trial, trial
 from benchmarks.tables import print_table
 
-DEVELOPMENT_SEEDS = (0,)
+DEVELOPMENT_SEEDS = (0, 1)
 HELD_OUT_SEEDS = (1,)
 
 

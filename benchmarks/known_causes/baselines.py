@@ -79,7 +79,7 @@ BASELINES: dict[
     "four quantities at prior 1": (
         four_quantities,
         {
-            "σ²_b": (1.5, 2, 3, 4, 6, 8, 12, 20),
+            "σ²_b": (1.5, 2, 3, 4, 6, 8, 12, 20, 40),
             "confusion": CONFUSIONS,
             "BC": (0.5, 0.6, 0.7, 0.8, 0.9, 0.95),
             "MI of affinity": MIS,

@@ -68,8 +68,8 @@ HELD_OUT = (
         p.healthy(3), p.starved(4), p.scarce_by_size(45, 0.87, 1.1), p.partial_twins(180),
         p.mixed(240, 0.82)), iterations=800, label_noise=0.045, references=3),
     Family("paper-weak", lambda p: (
-        p.healthy(2, (200, 300)), p.mixed_twin(450), p.starved(7), p.scarce_by_size(60, 0.86, 1.12)),
-        iterations=800, label_noise=0.055, references=2),
+        p.healthy(2, (200, 300)), p.mixed_twin(450), p.starved(7),
+        p.scarce_by_size(60, 0.86, 1.12)), iterations=800, label_noise=0.055, references=2),
     Family("paper-weak-no-references", lambda p: (
         p.healthy(2), p.mixed_twin(380), p.twins((200, 200), 0.975), p.starved(5)),
         label_noise=0.05),
@@ -83,8 +83,8 @@ HELD_OUT = (
         p.healthy(2), p.twins((180, 140), expected="withheld"), p.starved(4), p.starved(7),
         p.mixed(180, 0.8, expected="withheld")), iterations=800, gsds=MIXED_GSD, gsd_given=False),
     Family("one-gsd-not-given", lambda p: (
-        p.healthy(1), p.twins((260, 140), 0.98), p.mixed(200, 0.8), p.scarce_by_size(35, 0.87, 1.08),
-        p.starved(6)), gsd_given=False),
+        p.healthy(1), p.twins((260, 140), 0.98), p.mixed(200, 0.8),
+        p.scarce_by_size(35, 0.87, 1.08), p.starved(6)), gsd_given=False),
     Family("short-schedule", lambda p: (
         p.healthy(1), p.scarce_by_size(90, 0.87, 1.12), p.twins((160, 160)), p.mixed(170, 0.72),
         p.one_size_by_look(22, plain=False)), iterations=500, label_noise=0.02),
@@ -93,7 +93,7 @@ HELD_OUT = (
         iterations=1200),
     Family("twenty", lambda p: (
         p.healthy(5, (60, 120)), p.catch_all(200), p.starved(5), p.scarce_by_size(30, 0.92, 0.92),
-        p.scarce_by_size(55, 0.86, 1.1), p.twins((150, 150)), p.partial_twins(160), p.mixed(160, 0.78),
-        p.one_size_by_look(100, plain=True)), iterations=1200, label_noise=0.04),
+        p.scarce_by_size(55, 0.86, 1.1), p.twins((150, 150)), p.partial_twins(160),
+        p.mixed(160, 0.78), p.one_size_by_look(100, plain=True)), iterations=1200, label_noise=0.04),
 )
 # fmt: on

@@ -1,0 +1,145 @@
+import json
+import os
+import shutil
+
+import pytest
+import torch
+
+from a2e2_mm import A2E2Error, diagnose_checkpoint
+from a2e2_mm.cli import main
+from a2e2_mm.plugin import stack
+from a2e2_mm.plugin.checkpoint import read_checkpoint
+from tests.integration.conftest import dumped, events_in
+
+HEAD = "model.roi_head.bbox_head"
+
+
+@pytest.fixture
+def saved(demo, tmp_path):
+    """Saves the demo's weights as a checkpoint of our own."""
+    weights, _ = read_checkpoint(demo / "epoch_32.pth", trusted=False)
+
+    def save(name="model.pth", without="?", scale=1, **meta):
+        state = {
+            k: v * scale if k == "neck.fpn_convs.0.conv.bias" else v
+            for k, v in weights.items()
+            if without not in k
+        }
+        torch.save(dict(state_dict=state, meta=meta), tmp_path / name)
+        return tmp_path / name
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("checkpoint", "options", "message"),
+    [
+        (dict(without="fc_reg"), {}, "lacks 2 of the model's weights"),
+        (dict(dataset_meta=dict(classes=("car", "van"))), {}, "trained on the classes"),
+        ({}, {f"{HEAD}.num_classes": 3}, "differ in their classes"),
+        ({}, {f"{HEAD}.loss_cls.use_sigmoid": True}, "head is unsupported"),
+        ({}, {f"{HEAD}.cls_predictor_cfg": dict(type="mmdet.NormedLinear")}, "head is unsupported"),
+        ({}, {"val_dataloader.dataset.data_root": "/absent"}, "val_dataloader does not load"),
+    ],
+)
+def test_a_slip_is_refused_before_the_long_work(
+    config, saved, tmp_path, capsys, checkpoint, options, message
+):
+    with pytest.raises(A2E2Error, match=message):
+        diagnose_checkpoint(
+            dumped(config, tmp_path / "c.py"),
+            saved(**checkpoint),
+            tmp_path / "out",
+            cfg_options=options,
+        )
+    assert "Fitting" not in capsys.readouterr().err
+
+
+def test_a_wrong_path_is_one_line(saved, tmp_path):
+    with pytest.raises(SystemExit, match="a2e2: There is no checkpoint at absent"):
+        main(["diagnose", "config.py", "absent.pth"])
+    with pytest.raises(SystemExit, match="a2e2: There is no config at absent"):
+        main(["diagnose", "absent.py", str(saved())])
+
+
+def test_code_in_a_checkpoint_runs_only_when_trusted(saved, tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    path = saved(note=Payload())
+    assert read_checkpoint(path, trusted=False)[0] and not (tmp_path / "ran").exists()
+    read_checkpoint(path, trusted=True)
+    assert (tmp_path / "ran").exists()
+
+
+def test_an_old_mmrotate_or_an_mmcv_without_ops_gets_the_install_line(monkeypatch):
+    monkeypatch.setattr(stack, "find_spec", lambda name: name != "mmcv._ext")
+    with pytest.raises(A2E2Error, match=r"(?s)without its compiled ops.*tools/stack/install"):
+        stack.require_stack(rotated=True)
+    monkeypatch.setattr("mmrotate.__version__", "0.3.4")
+    with pytest.raises(A2E2Error, match=r"(?s)mmrotate is 0\.3\.4.*tools/stack/install"):
+        stack.require_stack(rotated=True)
+
+
+def test_a_stale_or_broken_posterior_is_not_used(config, saved, tmp_path, no_figures):
+    def said(checkpoint, name):
+        lines = []
+        diagnose_checkpoint(
+            dumped(config, tmp_path / "c.py"), checkpoint, tmp_path / name, say=lines.append
+        )
+        return lines[0]
+
+    said(saved(), "first")
+    shutil.copy(tmp_path / "first/posterior.npz", tmp_path)
+    assert said(saved(), "same").startswith("Reusing")
+    assert "is of other weights" in said(saved(scale=1.01), "other")
+    os.truncate(tmp_path / "posterior.npz", 999)
+    assert "is cut short" in said(saved(), "broken")
+
+
+def test_each_checkpoint_logs_at_its_own_step_with_tags_intact(config, saved, data, tmp_path):
+    shutil.copytree(data, tmp_path / "data")
+    for path in tmp_path.glob("data/*/annfiles/*"):
+        path.write_text(path.read_text().replace("Heron", "A330/300"))
+    for dataset in (config.train_dataloader.dataset, config.val_dataloader.dataset):
+        classes = ("A330/300", *dataset.metainfo.classes[1:])
+        dataset.update(data_root=str(tmp_path / "data"), metainfo=dict(classes=classes))
+    expected = []
+    for epoch in (3, 6):
+        checkpoint = saved(epoch=epoch, scale=epoch)
+        diagnose_checkpoint(dumped(config, tmp_path / "c.py"), checkpoint, tmp_path / "out")
+        row = json.loads((tmp_path / "out/diagnosis.json").read_text("utf-8"))["classes"][0]
+        expected.append((epoch, pytest.approx(row["bias_variance"])))
+    logged = events_in(tmp_path / "out").Scalars("a2e2/bias_variance/A330/300")
+    assert [(event.step, event.value) for event in logged] == expected
+
+
+def test_wrappers_change_neither_sizes_nor_the_fit(config, saved, tmp_path, no_figures):
+    plain = diagnose_checkpoint(dumped(config, tmp_path / "a.py"), saved(), tmp_path / "a")
+    inner = dict(config.train_dataloader.dataset, type="A2E2Dataset")
+    balanced = dict(type="ClassBalancedDataset", oversample_thr=2.0, dataset=inner)
+    repeated = dict(type="RepeatDataset", times=3, dataset=inner)
+    config.train_dataloader.dataset = dict(type="ConcatDataset", datasets=[balanced, repeated])
+    wrapped = diagnose_checkpoint(dumped(config, tmp_path / "b.py"), saved(), tmp_path / "b")
+    for ours, theirs in zip(plain.classes, wrapped.classes):
+        assert (ours.count, ours.cv, ours.bias_variance) == (
+            theirs.count,
+            theirs.cv,
+            theirs.bias_variance,
+        )
+
+
+def test_validating_on_the_training_images_is_said(config, saved, tmp_path, no_figures):
+    config.val_dataloader.dataset.update(
+        ann_file="train/annfiles/", data_prefix=dict(img_path="train/images/")
+    )
+    diagnosis = diagnose_checkpoint(dumped(config, tmp_path / "c.py"), saved(), tmp_path / "out")
+    assert any("The splits overlap: 100%" in note for note in diagnosis.notes)
+    assert diagnosis.classes[0].count == 9
+
+
+def test_images_with_no_proposal_give_no_detection(config, saved, tmp_path, no_figures):
+    config.model.test_cfg.rpn.min_bbox_size = 1e4
+    diagnosis = diagnose_checkpoint(dumped(config, tmp_path / "c.py"), saved(), tmp_path / "out")
+    assert diagnosis.error_breakdown["missed"] == 40 == sum(diagnosis.error_breakdown.values())

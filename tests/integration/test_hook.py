@@ -1,0 +1,153 @@
+import json
+from pathlib import Path
+
+import pytest
+import torch
+
+from a2e2_mm import Evidence, Settings
+from a2e2_mm.plugin.checkpoint import read_checkpoint
+from a2e2_mm.plugin.examination import Examination
+from a2e2_mm.plugin.fitting import fingerprint
+from a2e2_mm.plugin.loading import load_model
+from a2e2_mm.posterior import Posterior
+from tests.integration.conftest import dumped, events_in, python, runner_for, upstream_tool
+
+EMA = dict(type="EMAHook", momentum=0.3, update_buffers=True)
+
+
+def log_of(config):
+    return "".join(path.read_text() for path in Path(config.work_dir).rglob("*.log"))
+
+
+def assert_posterior_is_of(checkpoint, config):
+    folder = Path(config.work_dir)
+    model, _ = load_model(config, folder / checkpoint, trusted=False)
+    labels = Examination(config, Settings(), None, print).annotations
+    assert Posterior.load(folder / "posterior.npz").fingerprint == fingerprint(
+        model, labels, Settings()
+    )
+    assert "a2e2:" not in log_of(config)
+
+
+@pytest.mark.parametrize("interval", [None, 1])
+def test_training_is_bit_identical_with_and_without_the_hook(
+    demo, config, tmp_path, interval, no_figures
+):
+    config.load_from = str(demo / "epoch_32.pth")
+    config.default_hooks.checkpoint.save_best = "auto"
+    results = []
+    for hooks in ([], [dict(type="A2E2Hook", interval=interval)]):
+        config.custom_hooks, config.work_dir = hooks, str(tmp_path / f"hooks{len(hooks)}")
+        runner = runner_for(config)
+        final = runner.train().state_dict()
+        (best,) = Path(config.work_dir).glob("best_*.pth")
+        scores = runner.message_hub.get_scalar("val/dota/mAP").data[0].tolist()
+        results.append((best.name, scores, final, read_checkpoint(best, trusted=False)[0]))
+    plain, hooked = results
+    assert plain[:2] == hooked[:2] and min(plain[1]) > 0
+    for ours, theirs in zip(plain[2:], hooked[2:]):
+        assert all(torch.equal(ours[name], theirs[name]) for name in ours)
+    assert_posterior_is_of("epoch_2.pth", config)
+
+
+def test_two_lines_in_a_stock_config_give_curves_picture_and_table(config, tmp_path):
+    del config["custom_imports"], config["custom_hooks"]
+    config.val_evaluator.type = "DOTAMetric"
+    stock = dumped(config, tmp_path / "stock.py")
+    lines = "custom_imports = dict(imports=['a2e2_mm'])\ncustom_hooks = [dict(type='A2E2Hook')]\n"
+    stock.write_text(stock.read_text() + lines)
+    output = python(upstream_tool("train.py"), stock, cwd=tmp_path)
+    events = events_in(tmp_path / "run")
+    document = json.loads((tmp_path / "run/diagnosis.json").read_text("utf-8"))
+    running = [(event.step, event.value) for event in events.Scalars("a2e2/is_running_estimate")]
+    assert running == [(1, 1), (2, 0)]
+    last = events.Scalars("a2e2/bias_variance/Heron")[-1]
+    assert last.value == pytest.approx(document["classes"][0]["bias_variance"])
+    assert [event.step for event in events.Images("a2e2/quadrants")] == [2]
+    assert len(events.Tensors("a2e2/verdicts/text_summary")) == 2
+    assert sum(tag.startswith("a2e2/bc/") for tag in events.Tags()["scalars"]) == 20
+    logged = [line for line in output.splitlines() if "Epoch(val)" in line][-1]
+    assert logged.index("dota/mAP") < logged.index("a2e2/collapsed")
+
+
+def test_the_configs_own_tensorboard_backend_is_used(config):
+    config.visualizer.vis_backends = [dict(type="TensorboardVisBackend")]
+    runner_for(config).train()
+    events = events_in(Path(config.work_dir))
+    for tag in ("dota/mAP", "a2e2/collapsed", "a2e2/bias_variance/Kiwi"):
+        assert [event.step for event in events.Scalars(tag)] == [1, 2]
+
+
+@pytest.mark.parametrize("validated", [True, False])
+def test_the_fit_is_of_the_averaged_weights(config, validated, no_figures):
+    config.custom_hooks.insert(0, EMA)
+    if not validated:
+        config.val_cfg = config.val_dataloader = config.val_evaluator = None
+    runner_for(config).train()
+    assert_posterior_is_of("epoch_2.pth", config)
+    assert (Evidence.load(Path(config.work_dir)).detections is not None) == validated
+
+
+def test_a_loop_by_iteration_logs_by_iteration(config):
+    config.train_cfg = dict(type="IterBasedTrainLoop", max_iters=5, val_interval=2)
+    config.train_dataloader.sampler = dict(type="InfiniteSampler")
+    config.param_scheduler, config.log_processor.by_epoch = None, False
+    config.default_hooks.checkpoint.update(by_epoch=False, interval=5)
+    config.custom_hooks = [dict(type="A2E2Hook", interval=4)]
+    runner_for(config).train()
+    running = events_in(Path(config.work_dir)).Scalars("a2e2/is_running_estimate")
+    assert [(event.step, event.value) for event in running] == [(2, 1), (4, 0), (5, 0)]
+    assert_posterior_is_of("iter_5.pth", config)
+
+
+def test_a_resumed_training_ends_in_a_fit_of_its_final_weights(config, no_figures):
+    config.default_hooks.checkpoint.update(interval=1, save_optimizer=True)
+    runner_for(config).train()
+    config.resume, config.train_cfg.max_epochs = True, 3
+    runner_for(config).train()
+    assert_posterior_is_of("epoch_3.pth", config)
+
+
+def test_early_stopping_still_ends_in_a_real_fit(config, no_figures):
+    config.custom_hooks.append(
+        dict(type="EarlyStoppingHook", monitor="dota/mAP", stopping_threshold=-1)
+    )
+    config.default_hooks.checkpoint.interval = 1
+    runner_for(config).train()
+    assert_posterior_is_of("epoch_1.pth", config)
+
+
+@pytest.mark.parametrize("loop", ["val", "test"])
+def test_the_val_and_test_loops_diagnose_a_loaded_checkpoint(demo, config, loop, no_figures):
+    config.load_from = str(demo / "epoch_32.pth")
+    metrics = getattr(runner_for(config), loop)()
+    evidence = Evidence.load(Path(config.work_dir))
+    assert list(metrics)[:3] == ["dota/mAP", "dota/AP50", "a2e2/collapsed"]
+    assert (evidence.run.split, evidence.run.step) == (loop, 32)
+    assert evidence.run.metrics["dota/mAP"] == metrics["dota/mAP"] > 0.3
+    assert len(evidence.rois.logits) > 0
+
+
+@pytest.mark.parametrize("hooked", [True, False])
+def test_the_evaluator_can_be_named_in_a_config(demo, config, hooked, no_figures):
+    config.load_from, config.custom_hooks = str(demo / "epoch_32.pth"), config.custom_hooks * hooked
+    config.val_evaluator = dict(type="A2E2Evaluator", metrics=config.val_evaluator, gsd=0.5)
+    assert next(iter(runner_for(config).val())) == "dota/mAP"
+    evidence = Evidence.load(Path(config.work_dir))
+    assert evidence.settings.gsd == 0.5 and (evidence.fit is not None) == hooked
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        "curvature.Curvature.add",
+        "roi_tap.RoiTap.take",
+        "publisher.diagnose",
+        "examination.read_gsd",
+    ],
+)
+def test_a_failure_is_logged_and_training_goes_on(config, monkeypatch, broken, no_figures):
+    monkeypatch.setattr(f"a2e2_mm.plugin.{broken}", lambda *arguments: 1 / 0)
+    runner_for(config).train()
+    assert (Path(config.work_dir) / "epoch_2.pth").exists()
+    assert "ZeroDivisionError" in log_of(config) and "the run goes on" in log_of(config)

@@ -1,0 +1,125 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from a2e2_mm import A2E2Error, compare_runs, write_remedies
+from a2e2_mm.cli import main
+from a2e2_mm.remedies.size_split import fit_two_sizes
+from tests.cases import PAPER_KINDS, four_cases
+
+CONFIG = dict(
+    model=dict(roi_head=dict(bbox_head=dict(num_classes=10))),
+    train_cfg=dict(max_epochs=12),
+    train_dataloader=dict(dataset=dict(type="DOTADataset")),
+    val_evaluator=dict(type="DOTAMetric"),
+    work_dir="the/diagnosed/run",
+)
+
+
+def stored(folder, evidence):
+    folder.mkdir()
+    replace(evidence, run=replace(evidence.run, config=repr(CONFIG))).save(folder / "evidence.npz")
+    return folder
+
+
+@pytest.fixture
+def before(tmp_path):
+    return stored(tmp_path / "before", four_cases())
+
+
+def outcomes(before, **after):
+    comparison = compare_runs(before, stored(before.parent / "after", four_cases(seed=1, **after)))
+    return {case.source: (case.outcome, case.swallowed) for case in comparison.cases}
+
+
+def test_each_verdict_gets_what_acts_on_it(before, tmp_path):
+    remedies = {remedy.source: remedy for remedy in write_remedies(before, tmp_path / "out")}
+    labels = four_cases().annotations
+    training = {f"{name}.png" for name in labels.image_names[labels.split == "train"]}
+    collapsed, contested, combined = (
+        remedies[source].treatment.repeats for source in ("collapsed", "contested", "combined")
+    )
+    assert combined == {**collapsed, **contested} and set(combined) <= training
+    assert len(contested) == 50 and set(combined.values()) == {10}
+    exposure = remedies["collapsed"].exposure
+    assert exposure.pop("ARJ21") == 10 and all(1 < times < 2 for times in exposure.values())
+    assert remedies["affinity"].treatment is None
+    assert len(list(tmp_path.glob("out/*.py"))) == 5
+    assert "the/diagnosed/run" not in (tmp_path / "out/untreated.py").read_text()
+    predicted = json.loads((tmp_path / "out/predictions.json").read_text())["predictions"]
+    assert {entry["expected"] for entry in predicted["combined"]} == {"up", "down", "same", "shown"}
+
+
+def test_a_stated_split_with_a_control(before, tmp_path):
+    remedies = write_remedies(
+        before, tmp_path / "out", split_at={"a330": 62.34}, control_class="A321"
+    )
+    (split,) = (remedy for remedy in remedies if remedy.source == "heterogeneity")
+    sizes = [sum(map(len, sub_type.objects.values())) for sub_type in split.treatment.sub_types]
+    assert sizes == pytest.approx([1000 * norm.sf(62.34, 61.3, 61.3 * 0.073), 500], abs=35)
+    assert 0.2 < split.split["misassignment_rate"] < 0.35
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--split-at", "A330=6234"], "does not split A330"),
+        (["--split-at", "A330"], "takes CLASS=SIZE"),
+        (["--split-at", "A350=60"], "no heterogeneity verdict"),
+        (["--times", "0"], "times must be"),
+    ],
+)
+def test_bad_options_are_refused(before, tmp_path, options, message):
+    with pytest.raises(SystemExit, match=message):
+        main(["remedy", str(before), "--work-dir", str(tmp_path / "out"), *options])
+
+
+def test_the_estimated_split_finds_the_planted_one():
+    rng = np.random.default_rng(0)
+    large = rng.random(20_000) < 0.3
+    sizes = np.where(large, 66, 58) * rng.lognormal(0, 0.05, len(large))
+    mixture = fit_two_sizes(sizes, 0.04)
+    wrong = ((sizes > mixture.threshold) != large).mean()
+    assert mixture.misassigned(mixture.threshold) == pytest.approx(wrong, abs=0.01)
+    assert wrong < min(((sizes > size) != large).mean() for size in range(55, 70)) + 0.003
+
+
+def test_a_cure_is_confirmed(before):
+    found = outcomes(before, lost=0.3, contested=(0.05, 0.05), mi=0.18)
+    assert found == {"collapsed": ("confirmed", None), "contested": ("confirmed", None)}
+
+
+def test_a_new_seed_alone_confirms_nothing(before):
+    assert outcomes(before) == {"collapsed": ("refuted", None), "contested": ("refuted", None)}
+
+
+def test_a_fall_in_mi_from_swallowing_is_flagged(before):
+    assert outcomes(before, contested=(0.4, 0), mi=0.1)["contested"] == ("refuted", "A220")
+
+
+@pytest.mark.parametrize(
+    ("after", "message"),
+    [
+        (dict(), "the same model"),
+        (dict(kinds=PAPER_KINDS[1:]), "has the classes"),
+        (dict(kinds=[kind._replace(val=40) for kind in PAPER_KINDS]), "different images or labels"),
+        (dict(prior_precision=1.0), "different prior"),
+    ],
+)
+def test_runs_that_cannot_be_compared_are_refused(before, tmp_path, after, message):
+    with pytest.raises(A2E2Error, match=message):
+        compare_runs(before, stored(tmp_path / "after", four_cases(**after)))
+
+
+def test_compare_writes_its_tables_from_a_predictions_file(before, tmp_path, capsys):
+    write_remedies(before, tmp_path / "out")
+    after = stored(tmp_path / "after", four_cases(lost=0.3, seed=1))
+    arguments = ["compare", str(before), str(after), "--work-dir"]
+    main([*arguments, str(tmp_path / "c"), "--predictions", str(tmp_path / "out/predictions.json")])
+    assert "ARJ21 (collapsed): confirmed" in capsys.readouterr().out
+    assert "confirmed for 1 of 3" in (tmp_path / "c/report.html").read_text("utf-8")
+    with pytest.raises(SystemExit, match="Choose another --work-dir"):
+        main([*arguments, str(tmp_path / "out")])
