@@ -1,5 +1,8 @@
 PYTHON ?= python3
 CLASSIC = .venv-classic
+# Two single-threaded workers get more from two cores than one with two threads.
+ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+TWO_WORKERS = --numprocesses 2 --dist loadfile
 
 .PHONY: demo test lint test-classic
 
@@ -7,7 +10,7 @@ demo: .venv/installed
 	.venv/bin/a2e2 demo --work-dir work_dirs/demo
 
 test: lint
-	.venv/bin/pytest
+	$(ONE_THREAD) .venv/bin/pytest $(TWO_WORKERS)
 
 lint: .venv/installed
 	.venv/bin/ruff check .
@@ -15,7 +18,7 @@ lint: .venv/installed
 	.venv/bin/mypy
 
 test-classic: $(CLASSIC)/installed
-	$(CLASSIC)/bin/pytest tests/integration
+	$(ONE_THREAD) $(CLASSIC)/bin/pytest $(TWO_WORKERS) tests/integration
 
 .venv/installed: pyproject.toml tools/stack/install.py
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv

@@ -30,9 +30,9 @@ def _parser() -> argparse.ArgumentParser:
             name, help=job, description=job, argument_default=argparse.SUPPRESS
         )
         sub.set_defaults(run=run)
-        default = {"default": f"work_dirs/{name}"} if needs_work_dir else {}
-        where = f"work_dirs/{name}" if needs_work_dir else "DIR"
-        sub.add_argument("--work-dir", help=f"where to write (default: {where})", **default)
+        default = f"work_dirs/{name}" if needs_work_dir else None
+        where = f"where to write (default: {default or 'DIR'})"
+        sub.add_argument("--work-dir", default=default, help=where)
         return sub
 
     demo = command(

@@ -73,7 +73,7 @@ def write_remedies(
     work_dir: PathLike,
     *,
     times: int = 10,
-    images: int = 50,
+    images: int | None = None,
     split_at: Mapping[str, float] | None = None,
     control_class: str | None = None,
     equal_length: bool = False,

@@ -17,8 +17,8 @@ def fit_subsample(annotations: Annotations, limit: int, seed: int) -> tuple[np.n
         return images, np.ones(len(images))
     classes = len(annotations.classes)
     cell = annotations.image * classes + annotations.label
-    counts = np.bincount(cell, minlength=len(annotations.split) * classes).reshape(-1, classes)
-    counts = counts[images]
+    cells = len(annotations.split) * classes
+    counts = np.bincount(cell, minlength=cells).reshape(-1, classes)[images]
     totals = np.maximum(counts.sum(axis=0), 1)
     need = np.linalg.norm(counts / totals, axis=1) + 1 / len(images)
     chance = _chances(need, limit)

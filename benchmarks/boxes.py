@@ -10,7 +10,7 @@ from a2e2_mm.evidence import Detections, Truth
 
 
 def random_scenes(images: int, objects: int, found: int, classes: int) -> tuple[Detections, Truth]:
-    """Two thirds of the detections are an object's box, jittered, and a fifth of those mislabelled."""
+    """Two in three detections are an object's box, jittered, and a fifth of those are wrong."""
     rng = np.random.default_rng(0)
 
     def boxes(count: int) -> np.ndarray:

@@ -58,6 +58,7 @@ class Airfield:
     size_noise: float = 0.025
     label_noise: float = 0.035
     label_noise_px: float = 0.3
+    most_per_image: int = 100
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -89,7 +90,8 @@ def draw_split(
         name = f"{folder.name}{len(gsds):05d}"
         gsds[name] = gsd = float(rng.choice(airfield.gsds))
         rows = max(1, int(IMAGE_SIDE * gsd / stand))
-        parked, waiting = waiting[: rows**2], waiting[rows**2 :]
+        room = min(rows**2, airfield.most_per_image)
+        parked, waiting = waiting[:room], waiting[room:]
         image, labels = _draw_apron(airfield, parked, rows, gsd, rng)
         image.save(folder / "images" / f"{name}.png", compress_level=1)
         (folder / "annfiles" / f"{name}.txt").write_text(labels)

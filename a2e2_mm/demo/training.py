@@ -22,5 +22,5 @@ def airfield_config(data: Path, classes: Sequence[str], epochs: int, seed: int =
         }
     )
     for helper in ("classes", "dataset"):
-        del config[helper]
+        config.pop(helper)
     return config

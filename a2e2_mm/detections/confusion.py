@@ -37,7 +37,7 @@ class Confusion:
 
 
 def match(pairs: Overlaps, score: np.ndarray, ignored: np.ndarray, threshold: float) -> np.ndarray:
-    """Each object's detection or -1. By falling score, each takes the best free one of any class."""
+    """Each object's detection or -1. By falling score, each takes its best free object."""
     usable = (score[pairs.detection] >= threshold) & ~ignored[pairs.truth]
     detection, truth, iou = (column[usable] for column in pairs)
     order = np.lexsort((-iou, detection, -score[detection]))

@@ -29,7 +29,7 @@ class _Inert(dict):
     def _ignore(self, *args: Any, **kwargs: Any) -> None:
         pass
 
-    __init__ = __setstate__ = __call__ = append = extend = add = _ignore  # type: ignore[assignment]
+    __init__ = __setstate__ = __call__ = append = extend = add = _ignore
     __hash__ = object.__hash__  # type: ignore[assignment]
 
 

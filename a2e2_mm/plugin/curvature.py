@@ -48,7 +48,8 @@ class CurvatureTap(Listener):
         super().__init__()
         self.classifier = classifier
         device = classifier.layers[0].weight.device
-        self.curvature = Curvature(*classifier.weights().shape, device=device)
+        stages, outputs, features = classifier.weights().shape
+        self.curvature = Curvature(stages, outputs, features, device)
         self.positive_rois = torch.zeros(classifier.classes + 1, device=device)
         self.latest: dict[int, tuple[torch.Tensor, ...]] = {}  # Features, logits, labels, weights.
         self._features: Any = None

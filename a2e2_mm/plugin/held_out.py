@@ -125,7 +125,7 @@ def _judge_validation(
         chosen = unseen[:: -(-len(unseen) // settings.max_fit_images)]
         for image, item in progress(chosen, "Calibrating on validation images"):
             (sample,) = classifier.model.val_step(pseudo_collate([item.source[item.index]]))
-            found = as_predicted(sample, *tap.take([sample]), classifier, posterior)
+            found = as_predicted(sample, tap.take([sample])[0], classifier, posterior)
             found = rows_of(found, found.score >= settings.score_threshold)
             objects = slice(*np.searchsorted(annotations.image, [image, image + 1]))
             parts.append(_judged(found, examination, objects, scenes.of_image[image]))

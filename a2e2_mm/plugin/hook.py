@@ -110,12 +110,10 @@ class A2E2Hook(Hook):
             loop.evaluator = A2E2Evaluator(loop.evaluator.metrics)
             loop.evaluator.dataset_meta = getattr(loop.dataloader.dataset, "metainfo", None)
         loop.evaluator.hooked = True
-        if examination := self._examination(runner, split):
+        if (examination := self._examination(runner, split)) and (publisher := self._publisher):
             survivable("Fitting the posterior", lambda: self._fit(runner, examination))
             begin = loop.evaluator.begin
-            survivable(
-                "The diagnosis", lambda: begin(examination, self._publisher, self._run(runner))
-            )
+            survivable("The diagnosis", lambda: begin(examination, publisher, self._run(runner)))
 
     def _fit(self, runner: Any, examination: Examination) -> None:
         tap, examination.posterior = self._tap, None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import torch
@@ -51,7 +51,7 @@ class RoiTap(Listener):
         stages = [seen[stage] for stage in range(len(self.classifier.layers))]
         rois, (box_features, deltas) = seen["rois"][0], seen["regressor"]
         rows = torch.nonzero(rois[:, 0] == index)[:, 0]
-        logits = sum(output[rows] for _, output in stages) / float(len(stages))
+        logits = reduce(torch.add, (output[rows] for _, output in stages)) / len(stages)
         found = sample.pred_instances
         distance = (_softmax(logits).T[found.labels] - found.scores[:, None]).abs()
         least, chosen = distance.min(dim=1)

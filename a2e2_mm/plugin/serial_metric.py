@@ -24,13 +24,13 @@ class SerialDOTAMetric(DOTAMetric):
         ]
         present = [boxes for boxes in by_class if any(map(len, boxes[1]))]
         means = [
-            np.array([self._ap(*boxes, threshold) for boxes in present] or [0.0]).mean().item()
+            np.array([self._ap(threshold, *boxes) for boxes in present] or [0.0]).mean().item()
             for threshold in self.iou_thrs
         ]
         each = {f"AP{int(t * 100):02d}": round(mean, 3) for t, mean in zip(self.iou_thrs, means)}
         return {"mAP": sum(means) / len(means), **each}
 
-    def _ap(self, found: list[Any], truth: list[Any], ignored: list[Any], threshold: float) -> Any:
+    def _ap(self, threshold: float, found: list[Any], truth: list[Any], ignored: list[Any]) -> Any:
         images = zip(found, truth, ignored)
         outcomes = [tpfp_default(*image, threshold, self.predict_box_type) for image in images]
         order = np.argsort(-np.vstack(found)[:, -1])

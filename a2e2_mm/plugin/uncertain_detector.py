@@ -101,7 +101,7 @@ class UncertainDetector:
         pixels = image if isinstance(image, np.ndarray) else read_image(image)
         with closing(RoiTap(self._classifier)) as tap, torch.no_grad():
             sample = inference_detector(self.model, pixels, self._pipeline)
-            found = as_predicted(sample, *tap.take([sample]), self._classifier, self._posterior)
+            found = as_predicted(sample, tap.take([sample])[0], self._classifier, self._posterior)
         return sample, found, self.calibration.doubts(found)
 
 

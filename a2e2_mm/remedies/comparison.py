@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Sequence
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from a2e2_mm.evidence import Evidence
 from a2e2_mm.labels.names import class_index
@@ -16,6 +17,7 @@ from a2e2_mm.resampling import MIN_BLOCKS
 
 Z_95 = 1.96
 SWALLOWED_SHARE = 0.1
+TRADED_SHARE = 0.05
 
 
 class Scale(NamedTuple):
@@ -24,7 +26,7 @@ class Scale(NamedTuple):
 
 
 SCALES = {
-    "recall": Scale(0.15),
+    "recall": Scale(0.25),
     "ap": Scale(0.05),
     "retention": Scale(0.15),
     "bias_variance": Scale(0.2, 0.0),
@@ -155,7 +157,7 @@ class _Judge:
         self, change: np.ndarray, weights: np.ndarray, at: tuple[int, ...]
     ) -> tuple[np.ndarray, float]:
         """Their mean change in each draw, and how far they scatter around it."""
-        controls = self.untreated.copy()
+        controls: np.ndarray = self.untreated.copy()
         if len(at) == 2:
             controls = np.triu(controls & controls[:, None], 1)
         controls[at] = controls[at[::-1]] = False
@@ -163,6 +165,12 @@ class _Judge:
         if not controls.any():
             return np.full(len(change), np.nan), math.nan
         changes, weights = change[:, controls], weights[controls] / weights[controls].sum()
+        if len(at) == 1:
+            # Classes that are confused trade objects from seed to seed, so they count as one.
+            trading = self.before["confusion"][0][np.ix_(controls, controls)] >= TRADED_SHARE
+            group = connected_components(trading, directed=False)[1]
+            together = group == group[:, None]
+            changes = changes @ (together / together.sum(axis=0))
         trend = changes @ weights
         return trend, math.sqrt((changes[0] - trend[0]) ** 2 @ weights)
 

@@ -16,6 +16,7 @@ from a2e2_mm.remedies.size_split import fit_two_sizes
 from a2e2_mm.remedies.treatment import SubType, Treatment, image_keys
 from a2e2_mm.result import Diagnosis, Verdict
 
+DISPUTED_IMAGES = 50
 AFFINITY_ADVICE = (
     "More of the same data will not help. What would: finer resolution, another band or view, or "
     "labels for a part that differs between them. If nobody can tell the crops apart, merge them."
@@ -36,13 +37,14 @@ class Remedy:
 
 
 class Planner:
-    def __init__(self, diagnosis: Diagnosis, times: int, images: int) -> None:
-        if times < 2 or times > 1000 or images < 1:
+    def __init__(self, diagnosis: Diagnosis, times: int, images: int | None) -> None:
+        if not 2 <= times <= 1000 or (images is not None and images < 1):
             raise A2E2Error(f"times must be 2 to 1000 and images 1 or more, not {times}, {images}.")
         self.diagnosis, self.readings = diagnosis, diagnosis.readings
         self.annotations = annotations = diagnosis.readings.evidence.annotations
-        self.times, self.images = times, images
         self.keys = image_keys(annotations.image_paths[annotations.split == "train"].tolist())
+        # To repeat most of a small set would favour nothing.
+        self.times, self.images = times, images or min(DISPUTED_IMAGES, len(self.keys) // 4 + 1)
 
     def remedies(self, split_at: Mapping[str, float], control: str | None) -> list[Remedy]:
         verdicts = self.diagnosis.prescribed

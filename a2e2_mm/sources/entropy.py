@@ -67,6 +67,7 @@ def _integrate(gap: np.ndarray, deviation: float) -> tuple[np.ndarray, np.ndarra
 
     The nodes follow whichever is narrower, the Gaussian or the logistic curve.
     """
+    nodes: np.ndarray
     if deviation < 1:
         nodes, weights = np.polynomial.hermite_e.hermegauss(16)
         loser = expit(-(gap + deviation * nodes))

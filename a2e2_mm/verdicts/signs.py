@@ -78,7 +78,7 @@ def read_signs(readings: Readings) -> Signs:
         bc=_variants(trusted.bc),
         cv=_variants(trusted.dispersion.cv),
         floor=_variants(floor),
-        is_reference=named & (trusted.dispersion.floor_weights > 0).any(axis=1),
+        is_reference=named & (trusted.dispersion.floor_weights.sum(axis=1) > 0),
         scale_free_cv=_scale_free_cv(readings),
         odd_sized=_odd_sized(readings),
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterator
+from typing import Any, Iterator
 
 import numpy as np
 
@@ -100,7 +100,8 @@ def verdict_for(finding: Finding, accounted: int, rules: Rules, readings: Readin
 
 
 def _metric(finding: Finding, rules: Rules, readings: Readings) -> tuple[str, np.ndarray]:
-    signs, at = rules.signs, (slice(None), *finding.classes)
+    signs = rules.signs
+    at: Any = (slice(None), *finding.classes)
     if finding.source == "heterogeneity":
         side = _widest_side(finding, rules)
         return f"excess CV ({readings.sizes.axis_names[side]})", (signs.cv - signs.floor)[at][
@@ -154,9 +155,9 @@ def _evidence(finding: Finding, rules: Rules, readings: Readings) -> Iterator[st
         side = _widest_side(finding, rules)
         cv, floor = signs.cv[0, at[0], side], signs.floor[0, at[0], side]
         yield (
-            f"Its {readings.sizes.axis_names[side]} varies by {cv:.1%} over {signs.measured[at[0]]} "
-            f"objects, where label noise gives {floor:.1%}. That is consistent with sub-types, "
-            "and no proof of them: look at its smallest and largest objects."
+            f"Its {readings.sizes.axis_names[side]} varies by {cv:.1%} over "
+            f"{signs.measured[at[0]]} objects, where label noise gives {floor:.1%}. That is "
+            "consistent with sub-types, and no proof: look at its smallest and largest objects."
         )
     if len(at) == 2:
         yield from _pair_evidence(at, rules)

@@ -48,8 +48,8 @@ def draw_detections(
         pen.line(corners[[0, 1, 2, 3, 0]].ravel().tolist(), COLOURS[action], width=2)
         if action == "widen":
             margin = image.doubts.box_margin[row]
-            sides = box[2:4] + np.hypot(margin[2:4], 2 * margin[:2].max())
-            outer = zoom * np.array(rotated_corners(*box[:2], *sides, box[4]))
+            growth = np.r_[0, 0, np.hypot(margin[2:4], 2 * margin[:2].max()), 0]
+            outer = zoom * np.array(rotated_corners(*(box + growth)))
             pen.polygon(outer.tolist(), outline=COLOURS[action])
         top = tuple(corners[corners[:, 1].argmin()].clip(14))
         name = " ".join(classes[image.label[row]].split())

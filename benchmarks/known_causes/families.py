@@ -94,6 +94,7 @@ HELD_OUT = (
     Family("twenty", lambda p: (
         p.healthy(5, (60, 120)), p.catch_all(200), p.starved(5), p.scarce_by_size(30, 0.92, 0.92),
         p.scarce_by_size(55, 0.86, 1.1), p.twins((150, 150)), p.partial_twins(160),
-        p.mixed(160, 0.78), p.one_size_by_look(100, plain=True)), iterations=1200, label_noise=0.04),
+        p.mixed(160, 0.78), p.one_size_by_look(100, plain=True)),
+        iterations=1200, label_noise=0.04),
 )
 # fmt: on

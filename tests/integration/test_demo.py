@@ -161,7 +161,7 @@ def test_predict_ranks_first_the_images_that_hold_the_starved_class(demo, detect
             row["image"].replace("images", "annfiles")[:-3] + "txt" for row in csv.DictReader(file)
         ]
     holds = ["Kiwi" in (demo / path).read_text() for path in ranked]
-    assert all(holds[:8]) and not any(holds[-8:])
+    assert all(holds[:8]) and np.mean(holds[:19]) > 3 * np.mean(holds[19:])
     summary = json.loads((detector[1] / "calibration.json").read_text("utf-8"))
     assert summary["unreadable"] == images[1:] and len(list(detector[1].glob("pictures/*"))) == len(
         holds

@@ -10,7 +10,7 @@ from a2e2_mm.plugin.examination import Examination
 from a2e2_mm.plugin.fitting import fingerprint
 from a2e2_mm.plugin.loading import load_model
 from a2e2_mm.posterior import Posterior
-from tests.integration.conftest import dumped, events_in, python, runner_for, upstream_tool
+from tests.integration.conftest import HOOK, dumped, events_in, python, runner_for, upstream_tool
 
 EMA = dict(type="EMAHook", momentum=0.3, update_buffers=True)
 
@@ -51,7 +51,8 @@ def test_training_is_bit_identical_with_and_without_the_hook(
 
 
 def test_two_lines_in_a_stock_config_give_curves_picture_and_table(config, tmp_path):
-    del config["custom_imports"], config["custom_hooks"]
+    for line in HOOK:
+        config.pop(line)
     config.val_evaluator.type = "DOTAMetric"
     stock = dumped(config, tmp_path / "stock.py")
     lines = "custom_imports = dict(imports=['a2e2_mm'])\ncustom_hooks = [dict(type='A2E2Hook')]\n"

@@ -1,0 +1,1 @@
+"""What diagnosis costs, each figure beside its peer from the same run."""

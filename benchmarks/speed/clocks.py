@@ -1,0 +1,68 @@
+"""Ways to time a function, a process, and our share of someone else's run."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from contextlib import ExitStack, contextmanager
+from pkgutil import resolve_name
+from typing import Any, Callable, Iterator, NamedTuple
+from unittest import mock
+
+from benchmarks.detectors import CACHE
+
+FOLDER = CACHE / "speed"
+
+
+class Row(NamedTuple):
+    work: str
+    ours: float
+    peer: str
+    theirs: float
+
+
+def seconds(work: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def medians(*works: Callable[[], Any], repeats: int = 5) -> list[float]:
+    """In turns, so that a slow spell of the machine falls on all alike."""
+    rounds = [[seconds(work) for work in works] for _ in range(repeats)]
+    return [statistics.median(times) for times in zip(*rounds)]
+
+
+def python(*arguments: Any) -> tuple[float, float]:
+    """A whole process's seconds, and its peak memory in GB."""
+    start = time.perf_counter()
+    silent: Any = dict(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], **silent)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{arguments} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / 1e6
+
+
+@contextmanager
+def stopwatch(*names: str) -> Iterator[dict[str, list[float]]]:
+    """The time of each call of the named functions, by the last part of the name."""
+    times: dict[str, list[float]] = defaultdict(list)
+
+    def timed(function: Any, key: str) -> Any:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            start = time.perf_counter()
+            result = function(*args, **kwargs)
+            times[key].append(time.perf_counter() - start)
+            return result
+
+        return call
+
+    with ExitStack() as patches:
+        for name in names:
+            patches.enter_context(mock.patch(name, timed(resolve_name(name), name.split(".")[-1])))
+        yield times
