@@ -17,7 +17,7 @@ from benchmarks.tables import print_table
 
 FOLDER = CACHE / "remedies"
 ITERATIONS = 700
-SEEDS, TUNING_SEED, UNTREATED_SEEDS = (0, 1, 2), 5, range(6)
+SEEDS, TUNING_SEED, UNTREATED_SEEDS = (0, 1, 2), 5, range(6, 12)
 THRESHOLDS = (0.1, 0.3, 1.0)
 # Few aircraft to an image, as on real aprons. Otherwise every image would hold every class.
 LONG_TAIL = Airfield(

@@ -99,6 +99,7 @@ def _best_detections(detector: Any, folder: Path, classes: Sequence[str]) -> tup
             "total entropy": doubts.total_entropy,
             "BALD": doubts.epistemic_entropy,
             "box leverage": detector.calibration.laplace.leverage(found.features),
+            "novelty": detector.calibration.laplace.novelty(found.features),
             "epistemic_score": doubts.epistemic_score,
         }
         of_best = (column[best[best >= 0]] for column in (found.label, *scores.values()))

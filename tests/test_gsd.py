@@ -40,6 +40,7 @@ def test_a_table_as_people_save_it(labels, name, text):
         ("Q1,0.5\n", "matches no image"),
         ("P1,0.5\nP1,0.6\n", "line 2: P1 has two GSDs"),
         ("P1,0.5\nP2,fine\n", "line 2: 'fine' is not a finite number"),
+        ("image,gsd\nP1,#N/A!\nP2,0.5\n", "line 2: '#n/a!' is not a finite number"),
         ("P1,-0.5\n", "cannot be negative"),
         ("P1,0,5\n", "more columns"),
     ],

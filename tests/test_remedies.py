@@ -96,6 +96,12 @@ def test_a_new_seed_alone_confirms_nothing(before):
     assert outcomes(before) == {"collapsed": ("refuted", None), "contested": ("refuted", None)}
 
 
+def test_one_quantity_alone_confirms_nothing(before, tmp_path):
+    comparison = compare_runs(before, stored(tmp_path / "after", four_cases(mi=0.1, seed=1)))
+    (mi,) = (row for row in comparison.observations if row.quantity == "mi")
+    assert mi.interval[1] < 0 and mi.outcome == "inconclusive"
+
+
 def test_a_fall_in_mi_from_swallowing_is_flagged(before):
     assert outcomes(before, contested=(0.4, 0), mi=0.1)["contested"] == ("refuted", "A220")
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,6 +9,7 @@ from scipy.stats import entropy
 
 from a2e2_mm import A2E2Error
 from a2e2_mm.uncertainty.box_errors import pixel_errors
+from a2e2_mm.uncertainty.box_laplace import BoxLaplace
 from a2e2_mm.uncertainty.calibration import ACTIONS, Calibration
 from a2e2_mm.uncertainty.class_doubt import class_doubt
 from a2e2_mm.uncertainty.ranking import image_worth
@@ -14,14 +17,15 @@ from a2e2_mm.uncertainty.records import HeldOut, Judged, Regressor, rows_of
 from a2e2_mm.uncertainty.scorecard import scorecard
 
 WIDTH = 12
+SPREADS = np.r_[np.ones(WIDTH - 1), 0.03]  # The last feature hardly fires on known objects.
 
 
 def linear_world(training=2000, count=3000, seed=0):
     """Features whose first sets the label noise, and logits that are twice too sharp."""
     rng = np.random.default_rng(seed)
-    seen = np.column_stack([rng.normal(size=(training, WIDTH)), np.ones(training)])
+    seen = np.column_stack([SPREADS * rng.normal(size=(training, WIDTH)), np.ones(training)])
     regressor = Regressor(seen.T @ seen, np.ones((5, WIDTH)), np.full(4, 0.1))
-    features, logits = rng.normal(size=(count, WIDTH)), rng.normal(0, 4, (count, 4))
+    features, logits = SPREADS * rng.normal(size=(count, WIDTH)), rng.normal(0, 4, (count, 4))
     logits[:, -1] = -30
     noise = 0.03 * np.exp(0.5 * features[:, 0].clip(-2, 2))
     box = np.column_stack(
@@ -67,10 +71,13 @@ def test_the_predicted_spread_follows_the_true_one():
 
 def test_epistemic_variance_is_that_of_least_squares():
     held_out, _ = linear_world()
-    laplace = Calibration(held_out.regressor, held_out.judged, 0.05).laplace
+    # Huge weights make the prior flat.
+    laplace = BoxLaplace(
+        replace(held_out.regressor, weights=np.full((5, WIDTH), 1e3)), np.arange(1, 6) / 1e3
+    )
     z = np.column_stack([held_out.judged.features, np.ones(3000)])
     leverage = np.einsum("ni,ij,nj->n", z, np.linalg.inv(held_out.regressor.gram), z)
-    assert laplace.variance(z[:, :-1]) == pytest.approx(np.outer(leverage, laplace.noise), rel=0.01)
+    assert laplace.variance(z[:, :-1]) == pytest.approx(np.outer(leverage, laplace.noise), rel=1e-3)
 
 
 def test_intervals_temperature_and_actions_hold_on_the_other_half():
@@ -87,8 +94,9 @@ def test_features_unlike_any_in_training_are_deferred():
     calibration = Calibration(held_out.regressor, held_out.judged, 0.05)
     assert calibration.temperature == pytest.approx(2, rel=0.15)
     strange = rows_of(held_out.judged, np.arange(50))
-    strange.features[:, 3] += 12
-    assert set(calibration.doubts(strange).action) == {ACTIONS.index("defer")}
+    assert np.mean(calibration.doubts(strange).action == ACTIONS.index("defer")) < 0.15
+    strange.features[:, -1] += 3
+    assert np.mean(calibration.doubts(strange).action == ACTIONS.index("defer")) > 0.5
     assert len(calibration.doubts(rows_of(strange, slice(0))).action) == 0
 
 

@@ -125,7 +125,7 @@ def _csv_entries(path: str) -> Iterator[Entry]:
     for line_number, row in enumerate(rows, 1):
         if not any(row) or row[0].startswith("#"):
             continue
-        if not started and not _holds_value(row):
+        if not started and not _holds_value(row) and (_columns(row) or not _columns(titles)):
             titles = row
             continue
         started, place = True, f"{path}, line {line_number}"
@@ -138,4 +138,5 @@ def _csv_entries(path: str) -> Iterator[Entry]:
                 f"{place}: there are more columns than an image and its GSD. Title those two "
                 "'image' and 'gsd', and use semicolons if the numbers have decimal commas."
             )
-        yield row[name], row[value], place
+        if row[name]:
+            yield row[name], row[value], place

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, NamedTuple, Sequence
 
 import numpy as np
@@ -18,6 +19,9 @@ from a2e2_mm.resampling import MIN_BLOCKS
 Z_95 = 1.96
 SWALLOWED_SHARE = 0.1
 TRADED_SHARE = 0.05
+MOVES = ("up", "down")
+# A starved class's AP and retention swing with the seed, so they can veto but not confirm.
+DECISIVE = {"collapsed": ("recall",), "contested": ("mi", "confusion"), "heterogeneity": ("ap",)}
 
 
 class Scale(NamedTuple):
@@ -70,15 +74,14 @@ class Comparison:
 
 def compare(before: Evidence, after: Evidence, predictions: Sequence[Prediction]) -> Comparison:
     judge = _Judge(*paired_quantities(before, after), before.annotations.classes, predictions)
-    observations = [judge.observe(prediction) for prediction in predictions]
-    moves: dict[tuple[str, tuple[str, ...]], list[str]] = {}
-    for seen in observations:
-        if seen.predicted in ("up", "down"):
-            moves.setdefault((seen.source, seen.classes), []).append(seen.outcome)
-    cases = [
-        Case(source, classes, _together(outcomes), judge.swallowed(classes))
-        for (source, classes), outcomes in moves.items()
-    ]
+    observations, cases = [], []
+    for (source, classes), group in groupby(predictions, lambda p: (p.source, p.classes)):
+        seen = [judge.observe(prediction) for prediction in group]
+        if source in DECISIVE:
+            outcome = _together([row for row in seen if row.predicted in MOVES], DECISIVE[source])
+            cases.append(Case(source, classes, outcome, judge.swallowed(classes)))
+            seen = seen if outcome == "confirmed" else list(map(_unsupported, seen))
+        observations += seen
     notes = []
     if before.run.iterations != after.run.iterations:
         notes.append(
@@ -90,10 +93,18 @@ def compare(before: Evidence, after: Evidence, predictions: Sequence[Prediction]
     return Comparison(metrics, cases, observations, notes)
 
 
-def _together(outcomes: list[str]) -> str:
-    if set(outcomes) == {"confirmed"}:
+def _together(moves: list[Observation], decisive: Sequence[str]) -> str:
+    deciding = {row.outcome for row in moves if row.quantity in decisive}
+    every = {row.outcome for row in moves}
+    if deciding == {"confirmed"} and "refuted" not in every:
         return "confirmed"
-    return "refuted" if "refuted" in outcomes and "confirmed" not in outcomes else "inconclusive"
+    return "refuted" if "refuted" in deciding and "confirmed" not in every else "inconclusive"
+
+
+def _unsupported(row: Observation) -> Observation:
+    if row.predicted not in MOVES or row.outcome != "confirmed":
+        return row
+    return replace(row, outcome="inconclusive", remark="it moved, but alone a new seed can do that")
 
 
 class _Judge:

@@ -22,8 +22,12 @@ class BoxLaplace:
         self.noise = noise
 
     def leverage(self, features: np.ndarray) -> np.ndarray:
-        """(N,) zᵀ (ZᵀZ + λ I)⁻¹ z: how unlike the training objects each one is."""
+        """(N,) zᵀ (ZᵀZ + λ I)⁻¹ z for each detection."""
         return np.square(features @ self._whitening[:-1] + self._whitening[-1]).sum(axis=1)
+
+    def novelty(self, features: np.ndarray) -> np.ndarray:
+        """(N,) leverage for unit length, since a strange object often excites features less."""
+        return self.leverage(features) / (np.square(features).sum(axis=1) + 1)
 
     def variance(self, features: np.ndarray) -> np.ndarray:
         """(N, 5) relative."""

@@ -28,7 +28,7 @@ class Doubts:
     total_entropy: np.ndarray
     aleatoric_entropy: np.ndarray
     epistemic_entropy: np.ndarray
-    epistemic_score: np.ndarray  # The share of right held-out detections with less such doubt.
+    epistemic_score: np.ndarray  # BALD times novelty, as a rank among right held-out ones.
     box_aleatoric_std: np.ndarray  # (N, 5)
     box_epistemic_std: np.ndarray  # (N, 5)
     box_std: np.ndarray  # (N, 5) of both together
@@ -57,9 +57,8 @@ class Calibration:
         self.box_limit = np.quantile(_box_doubt(self.head.out_of_fold), 1 - error_rate)
 
         entropy = class_doubt(judged.logits, judged.logit_variance)
-        signs = self._epistemic_signs(judged, entropy.epistemic)[:, judged.right]
-        self._usual_signs = np.sort(signs, axis=1)
-        self._usual_doubt = np.sort(self._epistemic_doubt(signs))
+        doubt = entropy.epistemic * self.laplace.novelty(judged.features)
+        self._usual_doubt = np.sort(doubt[judged.right])
         self.error_rate, self.entropy_limit = error_rate, np.inf
         candidates = self.doubts(judged).action == ACTIONS.index("accept")
         self.entropy_limit = _limit(
@@ -71,7 +70,7 @@ class Calibration:
         relative = self.head.variance(found)
         aleatoric = pixel_variance(found.box, relative)
         epistemic = pixel_variance(found.box, self.laplace.variance(found.features))
-        doubt = self._epistemic_doubt(self._epistemic_signs(found, entropy.epistemic))
+        doubt = entropy.epistemic * self.laplace.novelty(found.features)
         score = np.searchsorted(self._usual_doubt, doubt) / len(self._usual_doubt)
         noisy = (entropy.aleatoric > self.entropy_limit) | (_box_doubt(relative) > self.box_limit)
         return Doubts(
@@ -87,13 +86,6 @@ class Calibration:
             box_std=np.sqrt(aleatoric + epistemic),
             box_margin=np.sqrt(aleatoric + epistemic) * self.margin_factor,
         )
-
-    def _epistemic_signs(self, found: Predicted, bald: np.ndarray) -> np.ndarray:
-        return np.array([bald, self.laplace.leverage(found.features)])
-
-    def _epistemic_doubt(self, signs: np.ndarray) -> np.ndarray:
-        """The higher of the class's and the box's, each as a rank among right detections."""
-        return np.max([np.searchsorted(*pair) for pair in zip(self._usual_signs, signs)], axis=0)
 
 
 def _box_doubt(relative_variance: np.ndarray) -> np.ndarray:

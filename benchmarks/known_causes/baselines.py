@@ -22,6 +22,7 @@ class Facts(NamedTuple):
     bc: np.ndarray
     excess_cv: np.ndarray
     bias_variance: np.ndarray
+    retention: np.ndarray
     mi: np.ndarray  # At prior 1, from 16 samples.
 
 
@@ -37,6 +38,7 @@ def facts_of(trial: Trial) -> Facts:
         readings.labelled.bc[0],
         readings.labelled.dispersion.excess[0].max(axis=1),
         readings.biases.variance[0],
+        readings.outcomes.retention[0],
         readings.contest.mi_sampled,
     )
 
@@ -44,6 +46,7 @@ def facts_of(trial: Trial) -> Facts:
 def four_quantities(facts: Facts, limits: Limits) -> Iterator[Answer]:
     """The paper's quantities against thresholds. Tuning may also ask for observed confusion."""
     collapsed = facts.bias_variance >= limits["σ²_b"] * np.median(facts.bias_variance)
+    collapsed &= facts.retention <= limits["retention"]
     confused = np.maximum(facts.taken, facts.taken.T) >= limits["confusion"]
     confused &= ~collapsed & ~collapsed[:, None]
     alike = confused & (facts.bc >= limits["BC"]) & (facts.mi < limits["MI of affinity"])
@@ -79,7 +82,8 @@ BASELINES: dict[
     "four quantities at prior 1": (
         four_quantities,
         {
-            "σ²_b": (1.5, 2, 3, 4, 6, 8, 12, 20, 40),
+            "retention": (0.05, 0.2, 0.5, 1, 2.5, 99),
+            "σ²_b": (0, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 20, 40),
             "confusion": CONFUSIONS,
             "BC": (0.5, 0.6, 0.7, 0.8, 0.9, 0.95),
             "MI of affinity": MIS,
