@@ -60,7 +60,8 @@ def test_a_stated_split_with_a_control(before, tmp_path):
     (split,) = (remedy for remedy in remedies if remedy.source == "heterogeneity")
     sizes = [sum(map(len, sub_type.objects.values())) for sub_type in split.treatment.sub_types]
     assert sizes == pytest.approx([1000 * norm.sf(62.34, 61.3, 61.3 * 0.073), 500], abs=35)
-    assert 0.2 < split.split["misassignment_rate"] < 0.35
+    # These sizes have one mode, so a split is little better than a coin.
+    assert 0.25 < split.split["misassignment_rate"] <= 0.5
 
 
 @pytest.mark.parametrize(

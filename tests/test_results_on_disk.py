@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -98,3 +99,10 @@ def test_one_class_gives_a_report_with_no_pairs(tmp_path):
 def test_labels_alone_never_replace_a_models_diagnosis(run, tmp_path):
     with pytest.raises(A2E2Error, match="holds a model's diagnosis"):
         diagnose_labels(write_fleet(tmp_path, {"A330": (60, 50)}), run)
+
+
+def test_files_of_format_1_still_open():
+    folder = Path(__file__).with_name("format_1")
+    evidence, posterior = Evidence.load(folder), Posterior.load(folder / "posterior.npz")
+    assert prescribed(diagnose(evidence)) == {("affinity", "a", "b")}
+    assert posterior.variance_map[0].shape == (4, 3, 3)

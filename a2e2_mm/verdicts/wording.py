@@ -31,7 +31,7 @@ REMEDIES = {
 RULES = {
     "collapsed": (
         f"recall ≤ {limits.LOST_RECALL} beyond chance, and against the class that takes its "
-        "objects, a third of the training count or less and a higher σ²_b"
+        "objects (else the median class), a third of the training count or less and a higher σ²_b"
     ),
     "contested": (
         f"confused beyond chance, with MI ≥ {limits.HIGH_MI_SHARE:.0%} of the total entropy, or "
@@ -141,10 +141,10 @@ def _evidence(finding: Finding, rules: Rules, readings: Readings) -> Iterator[st
         line = f"{names[label]} has {signs.train_count[label]} training objects"
         if objects := matrix[label].sum():
             rival = sum(at) - label if len(at) == 2 else rules.errors[0, label].argmax()
-            line += f". Of its {objects} evaluated ones, {matrix[label, label]} were right"
+            line += f" and {objects} evaluated: {matrix[label, label]} right"
             if rival != label and matrix[label, rival]:
-                line += f", {matrix[label, rival]} were taken for {names[rival]}"
-            line += f" and {matrix[label, -1]} were missed"
+                line += f", {matrix[label, rival]} taken for {names[rival]}"
+            line += f", {matrix[label, -1]} missed"
         yield f"{line}."
     if finding.source == "collapsed" and signs.has_posterior:
         variance, retention = signs.bias_variance[0], signs.retention[0, at[0]]

@@ -166,7 +166,9 @@ class _Painter:
         return figure
 
     def excess_cv(self) -> Figure:
-        figure, panels = new_figure(10.5, 1.3 + 0.24 * len(self.shown), 1, 2, sharey=True)
+        figure, panels = new_figure(
+            10.5, 1.3 + 0.24 * len(self.shown), 1, 2, sharex=True, sharey=True
+        )
         self._say_if_partial(figure)
         for side, axes in enumerate(panels):
             floor = self.diagnosis.geometry.noise_floor[side]
@@ -222,8 +224,14 @@ class _Painter:
                     lw=0,
                     label=kind or "other pairs",
                 )
-        for pair in sorted(pairs, key=lambda pair: -pair.errors)[:6]:
-            if pair.errors and np.isfinite(pair.bc + pair.mi):
+        named: list[tuple[float, float]] = []
+        line_height = 0.05 * np.nanmax([pair.mi for pair in pairs])
+        for pair in sorted(pairs, key=lambda pair: -pair.errors)[:8]:
+            crowded = any(
+                abs(pair.bc - x) < 0.3 and abs(pair.mi - y) < line_height for x, y in named
+            )
+            if pair.errors and np.isfinite(pair.bc + pair.mi) and not crowded:
+                named.append((pair.bc, pair.mi))
                 a, b = (self.names[self.readings.classes.index(name)] for name in (pair.a, pair.b))
                 side = "right" if pair.bc > 0.6 else "left"
                 place = dict(xytext=(0, 9), textcoords="offset points", ha=side, size=8)

@@ -5,7 +5,11 @@ import shutil
 import pytest
 import torch
 
-from a2e2_mm import A2E2Error, diagnose_checkpoint
+from a2e2_mm import A2E2Error, Evidence, Settings, diagnose, diagnose_checkpoint
+from a2e2_mm.plugin.examination import Examination
+from a2e2_mm.plugin.loading import load_config
+from tests.cases import dota_line
+import numpy as np
 from a2e2_mm.cli import main
 from a2e2_mm.plugin import stack
 from a2e2_mm.plugin.checkpoint import read_checkpoint
@@ -143,3 +147,25 @@ def test_images_with_no_proposal_give_no_detection(config, saved, tmp_path, no_f
     config.model.test_cfg.rpn.min_bbox_size = 1e4
     diagnosis = diagnose_checkpoint(dumped(config, tmp_path / "c.py"), saved(), tmp_path / "out")
     assert diagnosis.error_breakdown["missed"] == 40 == sum(diagnosis.error_breakdown.values())
+
+
+def test_no_process_is_started_and_progress_is_shown(
+    config, saved, tmp_path, monkeypatch, capsys, no_figures
+):
+    config.val_evaluator.type = "DOTAMetric"
+    monkeypatch.setattr("multiprocessing.process.BaseProcess.start", pytest.fail)
+    diagnosis = diagnose_checkpoint(dumped(config, tmp_path / "c.py"), saved(), tmp_path / "out")
+    assert diagnosis.metrics["dota/mAP"] > 0.3 and "Detecting" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("angle_version", ["le90", "le135", "oc"])
+def test_sizes_come_from_raw_corners_under_every_angle_convention(config, tmp_path, angle_version):
+    lines = (dota_line("Heron", 200 * d, 0, 58, 64, np.radians(d)) for d in (0, 30, 89, 91, 180))
+    (tmp_path / "a.txt").write_text("".join(lines))
+    config.train_dataloader.dataset.ann_file, config.val_dataloader = str(tmp_path), None
+    config.model.roi_head.bbox_head.bbox_coder.angle_version = angle_version
+    labels = Examination(
+        load_config(dumped(config, tmp_path / "c.py")), Settings(), None, print
+    ).annotations
+    sides = diagnose(Evidence(labels, Settings(axes="body-wing"))).readings.sizes.sides
+    assert sides == pytest.approx(np.tile([58, 64], (5, 1)), abs=0.02)
