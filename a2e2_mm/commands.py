@@ -15,7 +15,7 @@ from a2e2_mm.labels.gsd import read_gsd
 from a2e2_mm.labels.images import with_image_paths
 from a2e2_mm.remedies import configs
 from a2e2_mm.remedies.comparison import Comparison, compare
-from a2e2_mm.remedies.config_text import config_text, read_config
+from a2e2_mm.remedies.config_text import read_config
 from a2e2_mm.remedies.plan import Planner, Remedy
 from a2e2_mm.remedies.predictions import Prediction, from_records, predictions_for, read_predictions
 from a2e2_mm.result import Diagnosis
@@ -84,12 +84,8 @@ def write_remedies(
         raise A2E2Error(f"{run_dir} has no scored model with a training set, so nothing to treat.")
     claim(Path(work_dir), "remedies.json")
     remedies = Planner(diagnose(evidence), times, images).remedies(split_at or {}, control_class)
-    base, classes = configs.untreated_config(evidence), len(evidence.annotations.classes)
-    texts = {configs.UNTREATED_FILE: config_text("The diagnosed run, with the hook.", base)}
-    for remedy in remedies:
-        if remedy.treatment:
-            texts[f"{remedy.name}.py"] = configs.remedy_text(remedy, base, classes, equal_length)
-    write_remedies_folder(remedies, texts, equal_length, Path(work_dir))
+    files = configs.config_files(evidence, remedies, equal_length)
+    write_remedies_folder(remedies, files, equal_length, Path(work_dir))
     return remedies
 
 

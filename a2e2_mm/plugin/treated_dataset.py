@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import defaultdict
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Iterator
 
 import numpy as np
 from mmengine.dataset import DefaultSampler
@@ -14,18 +14,14 @@ from mmengine.registry import DATASETS
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.labels.names import as_classes
 from a2e2_mm.plugin.datasets import absolute, distinct_items
-from a2e2_mm.remedies.treatment import SubType, image_keys
+from a2e2_mm.remedies.treatment import SubType, Treatment, image_keys
 
 
 class A2E2TreatedDataset:
-    """``repeats`` and ``sub_types`` are the fields of ``Treatment``."""
+    """``treatment`` is the JSON file beside a remedy's config."""
 
-    def __init__(
-        self,
-        dataset: dict[str, Any],
-        repeats: Mapping[str, int] | None = None,
-        sub_types: Sequence[dict[str, Any]] = (),
-    ) -> None:
+    def __init__(self, dataset: dict[str, Any], treatment: str) -> None:
+        changes = Treatment.load(treatment)
         self.dataset = DATASETS.build(dataset)
         self.dataset.full_init()
         copies = defaultdict(list)
@@ -36,13 +32,13 @@ class A2E2TreatedDataset:
         # An image that another wrapper already repeats is only topped up.
         usual = min(map(len, copies.values()))
         self.indices = list(range(len(self.dataset)))
-        for key, times in (repeats or {}).items():
+        for key, times in changes.repeats.items():
             own = copies[self._path(key)]
             self.indices += itertools.islice(itertools.cycle(own), max(times * usual - len(own), 0))
 
         self.metainfo = dict(self.dataset.metainfo)
-        if sub_types:
-            self._split([SubType(**fields) for fields in sub_types])
+        if changes.sub_types:
+            self._split(changes.sub_types)
 
     def _path(self, key: str) -> str:
         if key not in self._paths:

@@ -11,6 +11,10 @@ from a2e2_mm.errors import A2E2Error
 WIDTH = 96
 
 
+class Beside(str):
+    """The name of a file in the config's own folder."""
+
+
 class _NamedFloats(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.AST:
         return ast.Constant(float(node.id)) if node.id in ("inf", "nan") else node
@@ -36,6 +40,8 @@ def _literal(value: Any, indent: str) -> str:
     >>> print(_literal({"classes": ("{{x}}",), "clip": math.inf}, ""))
     {'classes': ('\x7b\x7bx}}',), 'clip': float('inf')}
     """
+    if isinstance(value, Beside):
+        return repr("{{ fileDirname }}/" + value)
     if isinstance(value, str):
         # MMEngine fills in {{...}} before it parses a config, even within a string.
         return ascii(value).replace("{", r"\x7b")

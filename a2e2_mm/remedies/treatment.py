@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Sequence
 
+from a2e2_mm.errors import A2E2Error
+from a2e2_mm.labels.text import read_json
+
 
 @dataclass(frozen=True)
 class SubType:
@@ -23,6 +26,16 @@ class Treatment:
 
     repeats: dict[str, int] = field(default_factory=dict)
     sub_types: list[SubType] = field(default_factory=list)
+
+    @classmethod
+    def load(cls, path: str) -> Treatment:
+        content = read_json(path)
+        try:
+            return cls(
+                dict(content["repeats"]), [SubType(**entry) for entry in content["sub_types"]]
+            )
+        except (KeyError, TypeError):
+            raise A2E2Error(f"{path} is not a treatment from `a2e2 remedy`.") from None
 
 
 def image_keys(paths: Sequence[str]) -> list[str]:

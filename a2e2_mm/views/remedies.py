@@ -29,14 +29,17 @@ def remedies_text(remedies: Sequence[Remedy]) -> str:
 
 
 def write_remedies_folder(
-    remedies: Sequence[Remedy], configs: Mapping[str, str], equal_length: bool, folder: Path
+    remedies: Sequence[Remedy], files: Mapping[str, Any], equal_length: bool, folder: Path
 ) -> None:
     predictions = {r.name: as_records(r.predictions) for r in remedies if r.treatment}
     own_files = ("treatment", "predictions")
     summary = [{k: v for k, v in vars(r).items() if k not in own_files} for r in remedies]
     with staged(folder) as scratch:
-        for name, text in configs.items():
-            (scratch / name).write_text(text, encoding="utf-8")
+        for name, content in files.items():
+            if isinstance(content, str):
+                (scratch / name).write_text(content, encoding="utf-8")
+            else:
+                write_json(strict(content), scratch / name)
         write_json(_document(predictions=predictions), scratch / PREDICTIONS_FILE)
         write_json(_document(remedies=summary), scratch / "remedies.json")
         write_page(

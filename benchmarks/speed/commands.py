@@ -30,9 +30,9 @@ def _label_folder(boxes: int) -> Path:
     return folder
 
 
-def _bare_parse(folder: Path) -> list[tuple[list[float], str, int]]:
+def _bare_parse(folder: Path) -> int:
     rows = (line.split() for path in folder.glob("*.txt") for line in path.read_text().splitlines())
-    return [([*map(float, fields[:8])], fields[8], int(fields[9])) for fields in rows]
+    return sum(len([*map(float, fields[:8]), int(fields[9])]) for fields in rows)
 
 
 def geometry() -> Iterator[Row]:

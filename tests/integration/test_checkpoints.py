@@ -2,17 +2,17 @@ import json
 import os
 import shutil
 
+import numpy as np
 import pytest
 import torch
 
 from a2e2_mm import A2E2Error, Evidence, Settings, diagnose, diagnose_checkpoint
-from a2e2_mm.plugin.examination import Examination
-from a2e2_mm.plugin.loading import load_config
-from tests.cases import dota_line
-import numpy as np
 from a2e2_mm.cli import main
 from a2e2_mm.plugin import stack
 from a2e2_mm.plugin.checkpoint import read_checkpoint
+from a2e2_mm.plugin.examination import Examination
+from a2e2_mm.plugin.loading import load_config
+from tests.cases import dota_line
 from tests.integration.conftest import dumped, events_in
 
 HEAD = "model.roi_head.bbox_head"
