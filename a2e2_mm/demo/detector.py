@@ -59,7 +59,9 @@ load_boxes = [
 ]
 flip = dict(type="mmdet.RandomFlip", prob=0.75, direction=["horizontal", "vertical", "diagonal"])
 keep_size = dict(type="mmdet.Resize", scale_factor=1.0, keep_ratio=True)
-pack = dict(type="mmdet.PackDetInputs")
+meta_keys = ("img_id", "img_path", "ori_shape", "img_shape")
+pack = dict(type="mmdet.PackDetInputs", meta_keys=meta_keys)
+pack_with_scale = dict(type="mmdet.PackDetInputs", meta_keys=(*meta_keys, "scale_factor"))
 
 loader = dict(batch_size=4, num_workers=0, persistent_workers=False)
 dataset = dict(data_root="work_dirs/demo/data", metainfo=dict(classes=classes))
@@ -78,7 +80,7 @@ val_dataloader = dict(
         **dataset,
         ann_file="val/annfiles/",
         data_prefix=dict(img_path="val/images/"),
-        pipeline=[load_image, keep_size, *load_boxes, pack],
+        pipeline=[load_image, keep_size, *load_boxes, pack_with_scale],
     ),
 )
 test_dataloader = val_dataloader

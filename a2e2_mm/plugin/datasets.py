@@ -43,7 +43,7 @@ def build_dataset(config: Any, split: str) -> Any:
         dataset.full_init()
     except A2E2Error:
         raise
-    except (AssertionError, LookupError, OSError, ValueError) as error:
+    except (AssertionError, LookupError, OSError, TypeError, ValueError) as error:
         raise A2E2Error(
             f"The dataset of {split}_dataloader does not load: {type(error).__name__}: {error}\n"
             "Check its paths. `a2e2 geometry LABELS --classes ...` names the line of a bad label."

@@ -39,6 +39,8 @@ class A2E2Dataset(BaseDataset):
         if not metainfo or not metainfo.get("classes"):
             raise A2E2Error("A2E2Dataset needs its classes: metainfo=dict(classes=(...)).")
         self.label_format, self.image_list, self.diff_thr = label_format, image_list, diff_thr
+        for name in ("img_shape", "img_suffix"):  # Inherited from a DOTADataset, and not needed.
+            options.pop(name, None)
         super().__init__(
             metainfo={**metainfo, "classes": as_classes(metainfo["classes"])}, **options
         )

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import sys
 from collections import Counter
 from dataclasses import replace
@@ -50,8 +51,9 @@ def test_the_other_stack_gives_the_same_verdicts(demo, tmp_path):
     other = ROOT / ".venv"
     if sys.version_info >= (3, 10) or not (other / "installed").exists():
         pytest.skip("`make test-classic` runs this, once `make test` has built .venv")
-    files = demo / "config.py", demo / "epoch_32.pth"
-    options = ["--work-dir", tmp_path, "--seed", 1]  # So that it fits a posterior of its own.
+    files = ROOT / "configs/demo.py", shutil.copy(demo / "epoch_32.pth", tmp_path)
+    options = ["--work-dir", tmp_path, "--gsd", demo / "data/gsd.csv", "--cfg-options"]
+    options += [f"{s}_dataloader.dataset.data_root={demo / 'data'}" for s in ("train", "val")]
     python("-m", "a2e2_mm", "diagnose", *files, *options, executable=other / "bin/python")
     theirs = Evidence.load(tmp_path)
     assert prescribed(diagnose(theirs)) == FOUR
