@@ -38,7 +38,8 @@ def planted_noise() -> None:
         frames = [Airframe(*SIDES, paint, "black", None, n) for paint, n in zip(PAINTS, NOISES)]
         fleets = tuple(Fleet(f.fuselage_paint, (f,), count, 300) for f in frames)
         folder = FOLDER / f"noise{count}"
-        config = drawn_config(Airfield(fleets, label_noise_px=0), folder / "data", 2500, seed=0)
+        airfield = Airfield(fleets, size_noise=0, label_noise_px=0)  # No noise but the planted.
+        config = drawn_config(airfield, folder / "data", 1500, seed=0)
         held_out = UncertainDetector(*train(config, folder), folder, say=lambda _: None).held_out
         judged, doubts = cross_fitted(held_out, 0.05)
         for label, noise in enumerate(NOISES):
