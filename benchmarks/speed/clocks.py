@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import statistics
 import subprocess
 import sys
@@ -16,6 +15,12 @@ from unittest import mock
 from benchmarks.detectors import CACHE
 
 FOLDER = CACHE / "speed"
+# A child's peak starts at its parent's size, so a small process stands between.
+PEAK_OF_CHILD = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], capture_output=True, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 class Row(NamedTuple):
@@ -40,12 +45,9 @@ def medians(*works: Callable[[], Any], repeats: int = 5) -> list[float]:
 def python(*arguments: Any) -> tuple[float, float]:
     """A whole process's seconds, and its peak memory in GB."""
     start = time.perf_counter()
-    silent: Any = dict(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], **silent)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{arguments} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1e6
+    command = [sys.executable, "-c", PEAK_OF_CHILD, sys.executable, *map(str, arguments)]
+    kilobytes = int(subprocess.check_output(command))
+    return time.perf_counter() - start, kilobytes / 1e6
 
 
 @contextmanager
