@@ -16,3 +16,9 @@ def shared():
     if not folder.is_dir():
         pytest.skip("../shared/data is absent")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def wide_terminal(monkeypatch):
+    """Tables wrap to the terminal, which would break the phrases that tests look for."""
+    monkeypatch.setenv("COLUMNS", "200")
