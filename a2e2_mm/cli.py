@@ -130,6 +130,10 @@ def _diagnose(cfg_options: Sequence[str] = (), local_rank: object = None, **opti
 
     a2e2_mm.diagnose_checkpoint(cfg_options=parse_overrides(cfg_options), **options)
 
+    from a2e2_mm.plugin.ranks import leave_process_group
+
+    leave_process_group()
+
 
 def _predict(cfg_options: Sequence[str] = (), **options: Any) -> None:
     from a2e2_mm.plugin.loading import parse_overrides

@@ -6,6 +6,7 @@ from typing import Iterator, Sequence
 
 from a2e2_mm.readings import Readings
 from a2e2_mm.result import Geometry
+from a2e2_mm.verdicts.rules import TRAINED_RECALL
 
 
 def notes_on(readings: Readings, geometry: Geometry) -> Iterator[str]:
@@ -21,6 +22,13 @@ def notes_on(readings: Readings, geometry: Geometry) -> Iterator[str]:
             f"There is no posterior: {evidence.run.no_posterior}. So σ²_b and MI are missing, no "
             "class is called collapsed and no pair contested, and affinity rests on BC alone."
         )
+    if readings.outcomes is not None:
+        counts = readings.outcomes.confusion.matrix[:-1]
+        if counts.trace() < TRAINED_RECALL * counts.sum():
+            yield (
+                f"Only {counts.trace()} of {counts.sum()} objects are right at the score "
+                "threshold. That is too few for any remedy: train for longer first."
+            )
     if evidence.truth is not None and len(rows := evidence.truth.row):
         first_images = evidence.annotations.image[readings.first_sighting[rows]]
         if shared := (evidence.annotations.split[first_images] == "train").mean():

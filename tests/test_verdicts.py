@@ -83,6 +83,7 @@ def test_an_untrained_detector_gets_no_remedy():
     everything = {("a", "b"): 0.9, ("b", "c"): 0.9, ("c", "a"): 0.9}
     diagnosis = diagnose(twins(taken=everything))
     assert diagnosis.verdicts and diagnosis.prescribed == []
+    assert "train for longer first" in diagnosis.notes[0]
 
 
 def test_without_a_posterior_only_size_verdicts_are_given():

@@ -64,3 +64,10 @@ def join_process_group(launcher: str, options: dict[str, Any]) -> None:
     os.environ.setdefault("MASTER_PORT", str(options.get("port", 29500)))
     rank, size = (int(os.environ[name]) for name in names)
     torch.distributed.init_process_group("gloo", rank=rank, world_size=size)
+
+
+def leave_process_group() -> None:
+    """Left to the interpreter's exit, gloo's threads can abort a process whose work is done."""
+    if dist.is_distributed():
+        dist.barrier()
+        torch.distributed.destroy_process_group()

@@ -18,6 +18,7 @@ TRAIN = """
 import sys, torch
 from mmengine import Config
 from mmengine.runner import Runner
+from a2e2_mm.plugin.ranks import leave_process_group
 from a2e2_mm.plugin.roi_tap import RoiTap
 torch.distributed.init_process_group("gloo")
 if sys.argv[2] == "failing" and torch.distributed.get_rank() == 1:
@@ -26,6 +27,7 @@ config = Config.fromfile(sys.argv[1])
 config.launcher = "pytorch"
 config.model_wrapper_cfg = dict(type="MMDistributedDataParallel", device_ids=None)
 Runner.from_cfg(config).train()
+leave_process_group()
 """
 
 
