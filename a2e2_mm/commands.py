@@ -113,7 +113,5 @@ def _predictions(before: Evidence, after: Evidence, file: PathLike | None) -> li
         return read_predictions(Path(file), applied.get("name"))
     if applied:
         return from_records(applied.get("predictions"), "AFTER's config")
-    verdicts = diagnose(before).verdicts
-    return predictions_for(
-        [v for v in verdicts if v.source in ("collapsed", "contested")], verdicts
-    )
+    diagnosis = diagnose(before)
+    return predictions_for(diagnosis.reducible, diagnosis.verdicts)

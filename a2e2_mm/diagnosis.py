@@ -30,6 +30,6 @@ def diagnose(evidence: Evidence) -> Diagnosis:
         pairs=pair_rows(readings),
         verdicts=verdicts,
         error_breakdown=breakdown if readings.outcomes else None,
-        notes=list(notes_on(readings, geometry)),
+        notes=list(notes_on(readings, geometry, bool(rules.trained))),
         readings=readings,
     )

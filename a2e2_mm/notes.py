@@ -6,10 +6,9 @@ from typing import Iterator, Sequence
 
 from a2e2_mm.readings import Readings
 from a2e2_mm.result import Geometry
-from a2e2_mm.verdicts.rules import TRAINED_RECALL
 
 
-def notes_on(readings: Readings, geometry: Geometry) -> Iterator[str]:
+def notes_on(readings: Readings, geometry: Geometry, trained: bool) -> Iterator[str]:
     evidence = readings.evidence
     if evidence.fit and evidence.fit.running:
         yield (
@@ -24,7 +23,7 @@ def notes_on(readings: Readings, geometry: Geometry) -> Iterator[str]:
         )
     if readings.outcomes is not None:
         counts = readings.outcomes.confusion.matrix[:-1]
-        if counts.trace() < TRAINED_RECALL * counts.sum():
+        if counts.any() and not trained:
             yield (
                 f"Only {counts.trace()} of {counts.sum()} objects are right at the score "
                 "threshold. That is too few for any remedy: train for longer first."

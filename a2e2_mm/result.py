@@ -123,3 +123,12 @@ class Diagnosis:
     @property
     def prescribed(self) -> list[Verdict]:
         return [verdict for verdict in self.verdicts if verdict.source != "inconclusive"]
+
+    @property
+    def reducible(self) -> list[Verdict]:
+        """Those that more data can help."""
+        return [v for v in self.verdicts if v.source in ("collapsed", "contested")]
+
+    def side_of(self, verdict: Verdict) -> int:
+        """The side that a heterogeneity verdict is about."""
+        return int(self.readings.sizes.axis_names[1] in verdict.metric)

@@ -43,8 +43,7 @@ def predict_images(
     listed = [images] if isinstance(images, (str, os.PathLike)) else images
     paths = image_files(map(Path, listed), leave_out=folder)
     gsds = image_gsds(collect(LabelledImage(path.stem, "", []) for path in paths), gsd)
-    verdicts = diagnose(Evidence.load(Path(diagnosis))).verdicts if diagnosis else []
-    verdicts = [v for v in verdicts if v.source in ("collapsed", "contested")]
+    verdicts = diagnose(Evidence.load(Path(diagnosis))).reducible if diagnosis else []
     load_config(config)
 
     from a2e2_mm.plugin.progress import progress

@@ -13,13 +13,12 @@ from scipy.sparse.csgraph import connected_components
 from a2e2_mm.evidence import Evidence
 from a2e2_mm.labels.names import class_index
 from a2e2_mm.remedies.paired import Quantities, paired_quantities
-from a2e2_mm.remedies.predictions import Prediction
+from a2e2_mm.remedies.predictions import MOVES, Prediction
 from a2e2_mm.resampling import MIN_BLOCKS
 
 Z_95 = 1.96
 SWALLOWED_SHARE = 0.1
 TRADED_SHARE = 0.05
-MOVES = ("up", "down")
 # A starved class's AP and retention swing with the seed, so they can veto but not confirm.
 DECISIVE = {"collapsed": ("recall",), "contested": ("mi", "confusion"), "heterogeneity": ("ap",)}
 

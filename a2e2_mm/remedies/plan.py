@@ -68,7 +68,7 @@ class Planner:
             replace(remedy, name=f"{number}_{remedy.name}_{_file_safe(remedy.case)}")
             for number, remedy in enumerate(remedies, 1)
         ]
-        reducible = [v for v in verdicts if v.source in ("collapsed", "contested")]
+        reducible = self.diagnosis.reducible
         return remedies + ([self._repeat(reducible, "combined")] if reducible else [])
 
     def _known(self, name: str, option: str) -> str:
@@ -106,7 +106,7 @@ class Planner:
 
     def _split(self, verdict: Verdict, stated: Mapping[str, float], control: str | None) -> Remedy:
         sizes, (name,) = self.readings.sizes, verdict.classes
-        side = int(sizes.axis_names[1] in verdict.metric)
+        side = self.diagnosis.side_of(verdict)
         floor = self.diagnosis.geometry.noise_floor[side]
         mixture = fit_two_sizes(self._training_sizes(name, side), floor)
         thresholds = {name: stated.get(name, mixture.threshold)}

@@ -10,6 +10,7 @@ from a2e2_mm.labels.text import read_json
 from a2e2_mm.result import Verdict
 
 PREDICTIONS_FILE = "predictions.json"
+MOVES = ("up", "down")
 # "shown" is reported and not judged: σ²_b can rise after a cure.
 EXPECTED = {
     "collapsed": {"recall": "up", "ap": "up", "retention": "up", "bias_variance": "shown"},
@@ -66,5 +67,5 @@ def read_predictions(path: Path, config: str | None) -> list[Prediction]:
         raise A2E2Error(f"{path} does not hold predictions from `a2e2 remedy`.")
     chosen = [by_config[config]] if config in by_config else by_config.values()
     listed = dict.fromkeys(p for records in chosen for p in from_records(records, path))
-    moved = {name for p in listed if p.expected in ("up", "down") for name in p.classes}
+    moved = {name for p in listed if p.expected in MOVES for name in p.classes}
     return [p for p in listed if p.source != "affinity" or moved.isdisjoint(p.classes)]

@@ -35,6 +35,7 @@ def jpeg_uri(image: Image.Image) -> str:
 
 class Cropper:
     def __init__(self, diagnosis: Diagnosis) -> None:
+        self.diagnosis = diagnosis
         self.readings = readings = diagnosis.readings
         self.annotations = readings.evidence.annotations
         self._open = lru_cache(maxsize=4)(_open)
@@ -59,7 +60,7 @@ class Cropper:
         classes, sizes = self.readings.classes, self.readings.sizes
         name, label = verdict.classes[0], classes.index(verdict.classes[0])
         if "heterogeneity" in (verdict.source, verdict.suspected):
-            side = int(sizes.axis_names[1] in verdict.metric)
+            side = self.diagnosis.side_of(verdict)
             members = np.flatnonzero((sizes.label == label) & ~sizes.outlier)
             ranked = sizes.row[members[np.argsort(sizes.repaired[members, side])]]
             yield f"{name}: the smallest fifth", ranked[: len(ranked) // 5]
