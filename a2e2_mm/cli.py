@@ -130,9 +130,9 @@ def _diagnose(cfg_options: Sequence[str] = (), local_rank: object = None, **opti
 
     a2e2_mm.diagnose_checkpoint(cfg_options=parse_overrides(cfg_options), **options)
 
-    from a2e2_mm.plugin.ranks import leave_process_group
+    from a2e2_mm.plugin.ranks import finish_rank
 
-    leave_process_group()
+    finish_rank()
 
 
 def _predict(cfg_options: Sequence[str] = (), **options: Any) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
+import sys
 import traceback
 from typing import Any, Callable, TypeVar
 
@@ -66,8 +67,17 @@ def join_process_group(launcher: str, options: dict[str, Any]) -> None:
     torch.distributed.init_process_group("gloo", rank=rank, world_size=size)
 
 
-def leave_process_group() -> None:
-    """Left to the interpreter's exit, gloo's threads can abort a process whose work is done."""
-    if dist.is_distributed():
-        dist.barrier()
-        torch.distributed.destroy_process_group()
+def finish_rank() -> None:
+    """The last call of a distributed process whose work is done. On gloo it does not return.
+
+    Gloo's threads take the GIL to free a finished collective. If one is late, destroying the
+    group deadlocks and the interpreter's own exit aborts, so the process skips both.
+    """
+    if not dist.is_distributed():
+        return
+    dist.barrier()
+    if dist.get_backend() == "gloo":
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(0)
+    torch.distributed.destroy_process_group()

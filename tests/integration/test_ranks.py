@@ -3,8 +3,7 @@
 import os
 import shutil
 import socket
-import subprocess
-import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -18,7 +17,7 @@ TRAIN = """
 import sys, torch
 from mmengine import Config
 from mmengine.runner import Runner
-from a2e2_mm.plugin.ranks import leave_process_group
+from a2e2_mm.plugin.ranks import finish_rank
 from a2e2_mm.plugin.roi_tap import RoiTap
 torch.distributed.init_process_group("gloo")
 if sys.argv[2] == "failing" and torch.distributed.get_rank() == 1:
@@ -27,7 +26,7 @@ config = Config.fromfile(sys.argv[1])
 config.launcher = "pytorch"
 config.model_wrapper_cfg = dict(type="MMDistributedDataParallel", device_ids=None)
 Runner.from_cfg(config).train()
-leave_process_group()
+finish_rank()
 """
 
 
@@ -47,12 +46,11 @@ def srun(*arguments):
     slurm = dict(
         os.environ, SLURM_NTASKS="2", MASTER_ADDR="127.0.0.1", MASTER_PORT=str(free_port())
     )
-    command = [sys.executable, *map(str, arguments)]
-    tasks = [
-        subprocess.Popen(command, env=dict(slurm, SLURM_PROCID=rank, OMP_NUM_THREADS="1"))
-        for rank in "01"
-    ]
-    assert [task.wait(timeout=300) for task in tasks] == [0, 0]
+    with ThreadPoolExecutor(2) as pool:
+        outputs = pool.map(
+            lambda rank: python(*arguments, env=dict(slurm, SLURM_PROCID=rank)), "01"
+        )
+        return "".join(outputs)
 
 
 @pytest.fixture
@@ -77,7 +75,8 @@ def test_one_and_two_ranks_agree(demo, seven_images, tmp_path, launch, launcher,
     files = dumped(seven_images, tmp_path / "c.py"), demo / "epoch_32.pth"
     one = diagnose_checkpoint(*files, tmp_path / "one").readings.evidence
     options = ["--launcher", launcher, "--cfg-options", f"val_dataloader.batch_size={batch}"]
-    launch(ROOT / "tools/diagnose.py", *files, "--work-dir", tmp_path / "two", *options)
+    output = launch(ROOT / "tools/diagnose.py", *files, "--work-dir", tmp_path / "two", *options)
+    assert output.count("The report is") == 1
     two = Evidence.load(tmp_path / "two")
     assert two.run.metrics == pytest.approx(one.run.metrics)
     assert np.array_equal(two.detections.label, one.detections.label)
