@@ -55,6 +55,17 @@ def test_scarce_twins_may_still_be_learnable():
     assert verdict.source == "inconclusive" and "twice the data" in verdict.remedy
 
 
+@pytest.mark.parametrize(("odd", "source"), [(12, "heterogeneity"), (32, "contested")])
+def test_a_mixed_class_is_contested_only_if_size_gives_most_errors_away(odd, source):
+    kinds = [Kind("other", (40, 36), cv=(0.2, 0.2)), Kind("A", (40, 36)), Kind("B", (70, 60))]
+    evidence = synthetic_evidence(kinds)
+    found = evidence.detections
+    others = np.flatnonzero(found.label == 0)
+    by_oddness = others[np.linalg.norm(found.box[others, 2:4] - (40, 36), axis=1).argsort()]
+    found.label[[*by_oddness[: 40 - odd], *by_oddness[-odd:]]] = 1
+    assert [verdict.source for verdict in diagnose(evidence).prescribed] == [source]
+
+
 def test_errors_in_one_scene_are_not_enough():
     evidence = twins()
     found = evidence.detections

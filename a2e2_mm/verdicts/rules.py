@@ -31,6 +31,7 @@ HIGH_BC = 0.8
 ONE_SIZE_BC = 0.9  # Just above what a class shares with one that is twice as wide on one side.
 HIGH_MI_SHARE = 0.3  # Of the pair's total entropy. MI itself falls as class counts grow.
 ODD_SIZED_SHARE = 0.2
+ODD_SIZED_SHARE_IF_WIDE = 0.5  # A mixed class holds odd sizes anyway, so most errors must be odd.
 MIN_EXCESS = 0.1  # As a share of the floor.
 WIDE_DISCOVERY_RATE = 0.01  # Stricter than for confusion, since re-labelling costs the most.
 MIN_MEASURED = 20
@@ -133,14 +134,15 @@ class Rules:
     @cached_property
     def size_would_tell(self) -> np.ndarray:
         """(V, C, C) the confused objects have sizes that give the error away."""
-        return (self.bc < HIGH_BC) & (self.signs.odd_sized >= ODD_SIZED_SHARE)
+        needed = np.where(self.with_wide_class, ODD_SIZED_SHARE_IF_WIDE, ODD_SIZED_SHARE)
+        return (self.bc < HIGH_BC) & (self.signs.odd_sized >= needed)
 
     def _pairs(self) -> Iterator[Finding]:
         signs, bc = self.signs, self.bc
         disputed = signs.mi >= HIGH_MI_SHARE * signs.total_entropy
         populated = _both(signs.train_count >= WELL_POPULATED)
         # A wide class covers its neighbour's size, and then the wide class is the finding.
-        covered = ~_both(~self.wide[0]) & (bc < ONE_SIZE_BC) & ~self.size_would_tell
+        covered = self.with_wide_class & (bc < ONE_SIZE_BC) & ~self.size_would_tell
         scarce_twins = ~populated & (bc >= ONE_SIZE_BC)
         learnable = self.size_would_tell | disputed | (~populated & (bc < ONE_SIZE_BC))
         affinity = self.confused & ~covered & (bc >= HIGH_BC) & populated & ~disputed
@@ -174,6 +176,11 @@ class Rules:
         )
         real = discoveries(ndtr(-ratio(excess[0], error)), tested, WIDE_DISCOVERY_RATE)
         return (real & (excess >= MIN_EXCESS * signs.floor)).any(axis=2)
+
+    @cached_property
+    def with_wide_class(self) -> np.ndarray:
+        """(C, C)"""
+        return ~_both(~self.wide[0])
 
     @cached_property
     def wide_at_any_scale(self) -> np.ndarray:
