@@ -74,6 +74,7 @@ class Verdict:
     value: float
     interval: XY
     toward: str | None
+    side: int | None  # For heterogeneity: which of the two axes varies.
     summary: str
     remedy: str  # For an inconclusive verdict, what would settle it.
     rule: str
@@ -128,7 +129,3 @@ class Diagnosis:
     def reducible(self) -> list[Verdict]:
         """Those that more data can help."""
         return [v for v in self.verdicts if v.source in ("collapsed", "contested")]
-
-    def side_of(self, verdict: Verdict) -> int:
-        """The side that a heterogeneity verdict is about."""
-        return int(self.readings.sizes.axis_names[1] in verdict.metric)

@@ -105,8 +105,8 @@ class Planner:
         )
 
     def _split(self, verdict: Verdict, stated: Mapping[str, float], control: str | None) -> Remedy:
-        sizes, (name,) = self.readings.sizes, verdict.classes
-        side = self.diagnosis.side_of(verdict)
+        sizes, (name,), side = self.readings.sizes, verdict.classes, verdict.side
+        assert side is not None
         floor = self.diagnosis.geometry.noise_floor[side]
         mixture = fit_two_sizes(self._training_sizes(name, side), floor)
         thresholds = {name: stated.get(name, mixture.threshold)}

@@ -21,6 +21,7 @@ SUMMARIES = {
     "contested": "{0} and {1} can be told apart, but the detector has not yet learned how.",
     "affinity": "{0} and {1} are one size, and are confused despite ample data.",
     "heterogeneity": "{0} varies in size more than label noise explains, as mixed types would.",
+    None: "{0} and {1} are confused, and the cause is not clear.",
 }
 REMEDIES = {
     "collapsed": "add class data: label more of it, or repeat its images",
@@ -45,6 +46,7 @@ RULES = {
         f"CV ≥ {limits.MIN_EXCESS:.0%} above the noise floor and beyond chance, in a class that is "
         "confused beyond chance"
     ),
+    None: "confused, and no source's rule is met",
 }
 WHAT_WOULD_SETTLE = {
     "no detections": "a risk only: train a detector and diagnose it, to see if it costs errors",
@@ -68,12 +70,7 @@ def verdict_for(finding: Finding, accounted: int, rules: Rules, readings: Readin
     metric, draws = _metric(finding, rules, readings)
     taken = rules.errors[0, at[0]]
     instability = [] if finding.obstacle else list(_instability(finding.holds))
-    if source is None:
-        summary = "{} and {} are confused, and the cause is not clear.".format(*names)
-    else:
-        summary = ("Not established: " if finding.obstacle else "") + SUMMARIES[source].format(
-            *names
-        )
+    hedge = "Not established: " if source and finding.obstacle else ""
     return Verdict(
         source="inconclusive" if finding.obstacle or not source else source,
         suspected=source if finding.obstacle else None,
@@ -82,9 +79,10 @@ def verdict_for(finding: Finding, accounted: int, rules: Rules, readings: Readin
         value=float(draws[0]),
         interval=tuple(interval(draws[: RESAMPLED.stop], np.array(MIN_BLOCKS)).tolist()),
         toward=readings.classes[taken.argmax()] if source == "collapsed" and taken.any() else None,
-        summary=summary,
+        side=_widest_side(finding, rules) if source == "heterogeneity" else None,
+        summary=hedge + SUMMARIES[source].format(*names),
         remedy=WHAT_WOULD_SETTLE[finding.obstacle] if finding.obstacle else REMEDIES[str(source)],
-        rule=RULES[source] if source else "confused, and no source's rule is met",
+        rule=RULES[source],
         evidence=list(_evidence(finding, rules, readings)),
         counts={
             "train": signs.train_count[at].tolist(),
@@ -103,18 +101,14 @@ def _metric(finding: Finding, rules: Rules, readings: Readings) -> tuple[str, np
     signs = rules.signs
     at: Any = (slice(None), *finding.classes)
     if finding.source == "heterogeneity":
-        side = _widest_side(finding, rules)
-        return f"excess CV ({readings.sizes.axis_names[side]})", (signs.cv - signs.floor)[at][
-            :, side
-        ]
+        side, excess = _widest_side(finding, rules), (signs.cv - signs.floor)[at]
+        return f"excess CV ({readings.sizes.axis_names[side]})", excess[:, side]
     if finding.source == "affinity":
         return "BC", signs.bc[at]
+    if finding.source == "collapsed" and signs.has_posterior:
+        return "σ²_b", signs.bias_variance[at]
     if finding.source == "collapsed":
-        return (
-            ("σ²_b", signs.bias_variance[at])
-            if signs.has_posterior
-            else ("recall", rules.recall[at])
-        )
+        return "recall", rules.recall[at]
     if np.isfinite(signs.mi[at][0]):
         return "MI", signs.mi[at]
     a, b = finding.classes

@@ -35,7 +35,6 @@ def jpeg_uri(image: Image.Image) -> str:
 
 class Cropper:
     def __init__(self, diagnosis: Diagnosis) -> None:
-        self.diagnosis = diagnosis
         self.readings = readings = diagnosis.readings
         self.annotations = readings.evidence.annotations
         self._open = lru_cache(maxsize=4)(_open)
@@ -46,9 +45,8 @@ class Cropper:
         """Titled rows of crops. They share one scale where sizes can be trusted."""
         groups = [(title, _spread(rows)) for title, rows in self._choose(verdict) if len(rows)]
         shown = np.array([row for _, rows in groups for row in rows], int)
-        edges = np.linalg.norm(np.diff(self.annotations.corners[shown, :3], axis=1), axis=2).max(
-            axis=1
-        )
+        two_edges = np.diff(self.annotations.corners[shown, :3], axis=1)
+        edges = np.linalg.norm(two_edges, axis=2).max(axis=1)
         pixel = self._pixel[self.readings.first_sighting[shown]]
         if self.readings.sizes.doubt is None and np.isfinite(pixel).all():
             edges = (edges * pixel).max(initial=0) / pixel
@@ -59,10 +57,9 @@ class Cropper:
         """Rows of the annotations."""
         classes, sizes = self.readings.classes, self.readings.sizes
         name, label = verdict.classes[0], classes.index(verdict.classes[0])
-        if "heterogeneity" in (verdict.source, verdict.suspected):
-            side = self.diagnosis.side_of(verdict)
+        if verdict.side is not None:
             members = np.flatnonzero((sizes.label == label) & ~sizes.outlier)
-            ranked = sizes.row[members[np.argsort(sizes.repaired[members, side])]]
+            ranked = sizes.row[members[np.argsort(sizes.repaired[members, verdict.side])]]
             yield f"{name}: the smallest fifth", ranked[: len(ranked) // 5]
             yield f"{name}: the largest fifth", ranked[-len(ranked) // 5 :]
             return
@@ -72,20 +69,19 @@ class Cropper:
                 yield name, np.flatnonzero(self.annotations.label == classes.index(name))
             return
         taken_for = outcomes.confusion.taken_for
-        rival = verdict.classes[-1] if len(verdict.classes) == 2 else verdict.toward
-        cells = (
-            [(name, rival), (rival, name)]
-            if len(verdict.classes) == 2
-            else [(name, rival), (rival, rival)]
-        )
-        for true, given in cells if rival else ():
-            rows = (truth.label == classes.index(true)) & (taken_for == classes.index(given))
-            yield (
-                f"{true}, taken for {given}" if true != given else f"{true}, for comparison",
-                truth.row[rows],
-            )
-        if len(verdict.classes) == 1:
-            yield f"{name}, missed", truth.row[(truth.label == label) & (taken_for == len(classes))]
+
+        def cell(true: str, given: str | None) -> np.ndarray:
+            column = len(classes) if given is None else classes.index(given)
+            return truth.row[(truth.label == classes.index(true)) & (taken_for == column)]
+
+        if len(verdict.classes) == 2:
+            for true, given in (verdict.classes, verdict.classes[::-1]):
+                yield f"{true}, taken for {given}", cell(true, given)
+            return
+        if taker := verdict.toward:
+            yield f"{name}, taken for {taker}", cell(name, taker)
+            yield f"{taker}, for comparison", cell(taker, taker)
+        yield f"{name}, missed", cell(name, None)
 
     def _crop(self, row: int, extent: float) -> Crop:
         image = self.annotations.image[row]
