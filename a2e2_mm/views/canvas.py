@@ -24,6 +24,8 @@ def figure_style() -> Iterator[None]:
     style = {
         "font.family": [name for name in FONTS if name in installed],
         "font.size": 9,
+        "figure.autolayout": False,
+        "figure.constrained_layout.use": False,
         "text.parse_math": False,  # Class names are text, whatever they hold.
         "text.usetex": False,
         "axes.spines.top": False,
@@ -37,13 +39,15 @@ def figure_style() -> Iterator[None]:
 
 
 def new_figure(width: float, height: float, rows: int = 1, columns: int = 1, **options: Any) -> Any:
-    figure = Figure(figsize=(width, height), layout="constrained")
+    figure = Figure(figsize=(width, height), dpi=110, layout="constrained")
     return figure, figure.subplots(rows, columns, **options)
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    figure.savefig(path.with_suffix(".png"), dpi=110, pil_kwargs={"compress_level": 3})
-    figure.set_layout_engine("none")
+    # While a figure has a layout engine, every save draws it twice.
+    figure.get_layout_engine().execute(figure)
+    figure.set_layout_engine(None)
+    figure.savefig(path.with_suffix(".png"), dpi="figure", pil_kwargs={"compress_level": 3})
     figure.savefig(path.with_suffix(".pdf"))
 
 

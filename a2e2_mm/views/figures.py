@@ -23,10 +23,16 @@ from a2e2_mm.views.canvas import (
 )
 
 FIGURES = ("quadrants", "sizes", "densities", "excess_cv", "bc_against_mi", "confusion")
+WIDTH = 10.5  # Inches.
 MAX_CLASSES_SHOWN = 20
 MAX_DENSITIES = 7
 MAX_POINTS = 150  # Of each class, in a scatter.
 MAX_NAME = 22
+PAIR_LOOKS = {
+    None: dict(color=GREY, marker="o"),
+    "affinity": dict(color=ORANGE, marker="s"),
+    "contested": dict(color=PURPLE, marker="D"),
+}
 
 
 def save_figures(diagnosis: Diagnosis, folder: Path) -> list[str]:
@@ -64,21 +70,17 @@ class _Painter:
         if self.readings.outcomes:
             yield "confusion", self.confusion(self.readings.outcomes.confusion.matrix)
 
-    def _say_if_partial(self, figure: Figure) -> None:
-        if len(self.shown) < len(self.names):
+    def _say_if_partial(self, figure: Figure, limit: int = MAX_CLASSES_SHOWN) -> None:
+        if limit < len(self.names):
             which = "those with verdicts, then the largest"
-            figure.suptitle(f"{len(self.shown)} of {len(self.names)} classes: {which}", color=GREY)
+            figure.suptitle(f"{limit} of {len(self.names)} classes: {which}", color=GREY)
 
     def quadrants(self) -> Figure:
-        figure, ((mixed, alike), (starved, disputed)) = new_figure(
-            10.5, 5.5 + 0.22 * len(self.shown), 2, 2, width_ratios=(1, 1.25)
-        )
+        height = 5.5 + 0.22 * len(self.shown)
+        figure, panels = new_figure(WIDTH, height, 2, 2, width_ratios=(1, 1.25))
+        (mixed, alike), (starved, disputed) = panels
         self._say_if_partial(figure)
-        shapes, biases, contest = (
-            self.readings.labelled,
-            self.readings.biases,
-            self.readings.contest,
-        )
+        shapes = self.readings.labelled
         rows = np.arange(len(self.shown))
 
         self._class_axis(mixed, "Heterogeneity: size spread over the noise floor (excess CV)")
@@ -92,13 +94,13 @@ class _Painter:
         self._triangle(alike, "Affinity: size overlap (BC)", shapes.bc[0], "Oranges", 1)
 
         title = "Collapsed: how unsettled the class's bias is (σ²_b)"
-        if biases:
+        if biases := self.readings.biases:
             self._class_axis(starved, title)
             starved.barh(rows, biases.variance[0, self.shown], 0.7, color=PURPLE)
         else:
             self._absent(starved, title)
         title = "Contested: disagreement (MI, nats)"
-        if contest:
+        if contest := self.readings.contest:
             self._triangle(disputed, title, contest.mi[0], "Purples", None)
             a, b = np.nonzero(np.triu((contest.tier != "valid")[np.ix_(self.shown, self.shown)], 1))
             if len(a):
@@ -139,7 +141,7 @@ class _Painter:
             axes.text(b, a, f"{values[a, b]:.2f}", ha="center", va="center", color=colour, size=8)
 
     def sizes(self) -> Figure:
-        figure, axes = new_figure(10.5, 6)
+        figure, axes = new_figure(WIDTH, 6)
         self._say_if_partial(figure)
         sizes, gaussians = self.readings.sizes, self.readings.labelled.gaussians
         for rank, label in enumerate(self.by_interest[:MAX_CLASSES_SHOWN]):
@@ -166,9 +168,8 @@ class _Painter:
         return figure
 
     def excess_cv(self) -> Figure:
-        figure, panels = new_figure(
-            10.5, 1.3 + 0.24 * len(self.shown), 1, 2, sharex=True, sharey=True
-        )
+        height = 1.3 + 0.24 * len(self.shown)
+        figure, panels = new_figure(WIDTH, height, 1, 2, sharex=True, sharey=True)
         self._say_if_partial(figure)
         for side, axes in enumerate(panels):
             floor = self.diagnosis.geometry.noise_floor[side]
@@ -185,7 +186,8 @@ class _Painter:
         return figure
 
     def densities(self) -> Figure:
-        figure, panels = new_figure(10.5, 3.2, 1, 2)
+        figure, panels = new_figure(WIDTH, 3.4, 1, 2)
+        self._say_if_partial(figure, MAX_DENSITIES)
         sizes = self.readings.sizes
         labels = [label for label in self.by_interest if self.diagnosis.classes[label].count]
         for side, axes in enumerate(panels):
@@ -198,32 +200,18 @@ class _Painter:
         return figure
 
     def bc_against_mi(self) -> Figure:
-        figure, axes = new_figure(10.5, 4.5)
+        figure, axes = new_figure(WIDTH, 4.5)
         pairs = self.diagnosis.pairs
         source = {verdict.classes: verdict.source for verdict in self.diagnosis.prescribed}
         most = max(1, *(pair.errors for pair in pairs))
-        for kind, colour, marker in (
-            (None, GREY, "o"),
-            ("affinity", ORANGE, "s"),
-            ("contested", PURPLE, "D"),
-        ):
+        for kind, look in PAIR_LOOKS.items():
             points = [
                 (p.bc, p.mi, 8 + 220 * p.errors / most)
                 for p in pairs
                 if source.get((p.a, p.b)) == kind
             ]
             if points:
-                bc, mi, area = zip(*points)
-                axes.scatter(
-                    bc,
-                    mi,
-                    area,
-                    colour,
-                    marker=marker,
-                    alpha=0.6,
-                    lw=0,
-                    label=kind or "other pairs",
-                )
+                axes.scatter(*zip(*points), alpha=0.6, lw=0, label=kind or "other pairs", **look)
         named: list[tuple[float, float]] = []
         line_height = 0.05 * np.nanmax([pair.mi for pair in pairs])
         for pair in sorted(pairs, key=lambda pair: -pair.errors)[:8]:
@@ -238,7 +226,8 @@ class _Painter:
                 axes.annotate(f"{a} – {b}", (pair.bc, pair.mi), **place)
         axes.set(xlabel="size overlap (BC)", ylabel="disagreement (MI, nats)", xlim=(-0.04, 1.04))
         axes.margins(y=0.12)
-        _make_room(figure, figure.legend(*_entries(axes), loc="center right"))
+        key = dict(loc="center right", title="area: errors", labelspacing=1.3)
+        _make_room(figure, figure.legend(*_entries(axes), **key))
         return figure
 
     def confusion(self, matrix: np.ndarray) -> Figure:
