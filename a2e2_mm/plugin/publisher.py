@@ -78,4 +78,5 @@ class Publisher:
             return nullcontext(self.backend.experiment)
         from torch.utils.tensorboard import SummaryWriter
 
-        return closing(SummaryWriter(str(self.event_dir)))
+        # With the default queue of ten, most scalars would wait for the writing thread.
+        return closing(SummaryWriter(str(self.event_dir), max_queue=1000))
