@@ -11,9 +11,7 @@ from a2e2_mm.result import Geometry
 def notes_on(readings: Readings, geometry: Geometry, trained: bool) -> Iterator[str]:
     evidence = readings.evidence
     if evidence.fit and evidence.fit.running:
-        yield (
-            "This is a running estimate from training's RoIs. The final verdicts use a real fit."
-        )
+        yield "This is a running estimate from training's RoIs. The final verdicts use a real fit."
     if readings.outcomes is None:
         yield "No detections were scored, so these are risks, not observed confusion."
     elif evidence.fit is None:

@@ -115,6 +115,5 @@ def density(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     bandwidth = max(values.std() * len(values) ** -0.2, 1e-3 * values.mean())
     span = values.min() - 3 * bandwidth, values.max() + 3 * bandwidth
     heights, edges = np.histogram(values, 256, span, density=True)
-    return (edges[1:] + edges[:-1]) / 2, gaussian_filter1d(
-        heights, bandwidth / (edges[1] - edges[0])
-    )
+    step = edges[1] - edges[0]
+    return edges[:-1] + step / 2, gaussian_filter1d(heights, bandwidth / step)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -78,11 +78,8 @@ class _Shapes:
     def intersection(self, a: np.ndarray, other: _Shapes, b: np.ndarray) -> np.ndarray:
         if self.quads is not None and other.quads is not None:
             return shapely.area(shapely.intersection(self.quads[a], other.quads[b]))
-        dx, dy, turn = (
-            other.x[b] - self.x[a],
-            other.y[b] - self.y[a],
-            other.angle[b] - self.angle[a],
-        )
+        dx, dy = other.x[b] - self.x[a], other.y[b] - self.y[a]
+        turn = other.angle[b] - self.angle[a]
         along, across = UNIT_X * other.half_width[b], UNIT_Y * other.half_height[b]
         cos, sin, own_cos, own_sin = np.cos(turn), np.sin(turn), self.cos[a], self.sin[a]
         x = along * cos - across * sin + (dx * own_cos + dy * own_sin)
@@ -110,7 +107,7 @@ def _area_inside(x: np.ndarray, y: np.ndarray, right: np.ndarray, top: np.ndarra
 
 
 def _crossings(
-    start: np.ndarray, step: np.ndarray, bound: np.ndarray, low: object, high: object
+    start: np.ndarray, step: np.ndarray, bound: np.ndarray, low: Any, high: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     middle, half = -start / step, bound / np.abs(step)
-    return np.clip(middle - half, low, high), np.clip(middle + half, low, high)  # type: ignore[call-overload]
+    return np.clip(middle - half, low, high), np.clip(middle + half, low, high)

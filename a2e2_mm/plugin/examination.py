@@ -23,10 +23,8 @@ from a2e2_mm.settings import Settings
 
 def run_at(config: Any, epoch: int, iteration: int, checkpoint: str | None = None) -> Run:
     """The step is the epoch, unless the config trains or logs by iteration."""
-    loop, logger = (
-        config.get("train_cfg") or {},
-        config.get("default_hooks", {}).get("logger") or {},
-    )
+    loop = config.get("train_cfg") or {}
+    logger = config.get("default_hooks", {}).get("logger") or {}
     by_epoch = "max_iters" not in loop and logger.get("log_metric_by_epoch", True)
     return Run(step=epoch if by_epoch else iteration, iterations=iteration, checkpoint=checkpoint)
 

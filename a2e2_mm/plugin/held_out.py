@@ -58,39 +58,31 @@ def as_predicted(
 
 def held_out(examination: Examination, folders: Sequence[Path]) -> HeldOut:
     """One of this very model and these labels from ``folders``, or else a new one."""
-    annotations, settings, posterior = (
-        examination.annotations,
-        examination.settings,
-        examination.posterior,
-    )
-    if examination.classifier is None or posterior is None:
+    classifier, posterior = examination.classifier, examination.posterior
+    if classifier is None or posterior is None:
         raise A2E2Error(f"This takes a posterior, and {examination.no_posterior}.")
-    tie = hashlib.sha256(
-        f"{posterior.fingerprint}{settings.score_threshold}{settings.iou_threshold}".encode()
-    )
-    tie.update(
-        repr(
-            (examination.config.val_dataloader.dataset, examination.config.model.test_cfg)
-        ).encode()
-    )
-    tie.update(annotations.corners.tobytes() + annotations.label.tobytes())
+    tie = _fingerprint(examination, posterior.fingerprint)
     for path in (folder / HELD_OUT_FILE for folder in folders):
-        if path.is_file() and (saved := HeldOut.load(path)).fingerprint == tie.hexdigest():
+        if path.is_file() and (saved := HeldOut.load(path)).fingerprint == tie:
             return saved
-    classifier = examination.classifier
     device = classifier.layers[0].weight.device
     with undisturbed(classifier.model):
         judged = _judge_validation(examination, classifier, PosteriorOnDevice(posterior, device))
         regressor = _regressor(examination, classifier)
-    return HeldOut(tie.hexdigest(), regressor, judged, not is_upright(annotations.corners))
+    return HeldOut(tie, regressor, judged, not is_upright(examination.annotations.corners))
+
+
+def _fingerprint(examination: Examination, of_posterior: str) -> str:
+    config, settings = examination.config, examination.settings
+    thresholds = settings.score_threshold, settings.iou_threshold
+    choices = of_posterior, thresholds, config.val_dataloader.dataset, config.model.test_cfg
+    labels = examination.annotations.corners.tobytes() + examination.annotations.label.tobytes()
+    return hashlib.sha256(repr(choices).encode() + labels).hexdigest()
 
 
 def _regressor(examination: Examination, classifier: Classifier) -> Regressor:
-    annotations, settings, head = (
-        examination.annotations,
-        examination.settings,
-        classifier.heads[-1],
-    )
+    annotations, settings = examination.annotations, examination.settings
+    head = classifier.heads[-1]
     images, scales = fit_subsample(annotations, settings.max_fit_images, settings.seed)
     objects = np.bincount(annotations.image, minlength=len(annotations.split))[images]
     gram = head.fc_reg.weight.new_zeros((head.fc_reg.in_features + 1,) * 2, dtype=torch.float64)

@@ -44,7 +44,7 @@ def predict_images(
     paths = image_files(map(Path, listed), leave_out=folder)
     gsds = image_gsds(collect(LabelledImage(path.stem, "", []) for path in paths), gsd)
     verdicts = diagnose(Evidence.load(Path(diagnosis))).reducible if diagnosis else []
-    load_config(config)
+    load_config(config)  # Checks the stack, which the imports below need.
 
     from a2e2_mm.plugin.progress import progress
     from a2e2_mm.plugin.uncertain_detector import UncertainDetector, read_image
@@ -71,9 +71,8 @@ def predict_images(
             kept = found.score >= detector.score_threshold
             columns = found.box[kept], found.label[kept], found.score[kept], rows_of(doubts, kept)
             image = SurveyedImage(str(path), picture_name(number, path), gsds[number], *columns)
-            draw_detections(pixels[..., ::-1], image, classes).save(
-                scratch / image.picture, quality=88
-            )
+            picture = draw_detections(pixels[..., ::-1], image, classes)
+            picture.save(scratch / image.picture, quality=88)
             surveyed.append(image)
         if not surveyed:
             raise A2E2Error(f"No image could be read. The first is {unreadable[0]}.")

@@ -56,17 +56,11 @@ class UncertainDetector:
         self.model, meta = load_model(loaded, Path(checkpoint), trust_checkpoint)
         settings = Settings.from_options({**hook_options(loaded), "gsd": None})
         examination = Examination(loaded, settings, "val", say)
-        self.classes, self.score_threshold = (
-            examination.annotations.classes,
-            settings.score_threshold,
-        )
+        self.classes = examination.annotations.classes
+        self.score_threshold = settings.score_threshold
         check_classes(meta, self.classes)
         examination.examine(self.model)
-        folders = [
-            Path(work_dir),
-            *([Path(diagnosis)] if diagnosis else []),
-            Path(checkpoint).parent,
-        ]
+        folders = [Path(place) for place in (work_dir, diagnosis, Path(checkpoint).parent) if place]
         examination.fit(folders)
         self.held_out = held_out(examination, folders)
         assert examination.classifier is not None and examination.posterior is not None
@@ -76,9 +70,8 @@ class UncertainDetector:
         self.calibration = Calibration(self.held_out.regressor, self.held_out.judged, error_rate)
 
         self._classifier = examination.classifier
-        self._posterior = PosteriorOnDevice(
-            examination.posterior, self.model.data_preprocessor.device
-        )
+        device = self.model.data_preprocessor.device
+        self._posterior = PosteriorOnDevice(examination.posterior, device)
         self.model.cfg = Config({"test_dataloader": copy.deepcopy(loaded.val_dataloader)})
         steps = get_test_pipeline_cfg(self.model.cfg)
         self._pipeline = Compose([{"type": "mmdet.LoadImageFromNDArray"}, *steps[1:]])

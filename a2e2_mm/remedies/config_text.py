@@ -51,10 +51,8 @@ def _literal(value: Any, indent: str) -> str:
     if isinstance(value, Mapping):
         ends, items = "{}", [f"{_literal(k, '')}: {_literal(v, deeper)}" for k, v in value.items()]
     elif isinstance(value, (list, tuple)):
-        ends, items = (
-            "[]" if isinstance(value, list) else "()",
-            [_literal(v, deeper) for v in value],
-        )
+        ends = "[]" if isinstance(value, list) else "()"
+        items = [_literal(item, deeper) for item in value]
     else:
         return repr(value)
     line = ", ".join(items) + ("," if ends == "()" and len(items) == 1 else "")

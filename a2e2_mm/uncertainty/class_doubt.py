@@ -32,10 +32,8 @@ def class_doubt(logits: np.ndarray, variance: np.ndarray) -> ClassDoubt:
     for start in range(0, len(logits), CHUNK):
         rows = slice(start, start + CHUNK)
         p = softmax(logits[rows] + np.sqrt(variance[rows]) * _normals(logits.shape[1]), axis=2)
-        total[rows], aleatoric[rows] = (
-            entr(p.mean(axis=0)).sum(axis=1),
-            entr(p).sum(axis=2).mean(axis=0),
-        )
+        total[rows] = entr(p.mean(axis=0)).sum(axis=1)
+        aleatoric[rows] = entr(p).sum(axis=2).mean(axis=0)
     return ClassDoubt(total, aleatoric, np.maximum(total - aleatoric, 0))
 
 

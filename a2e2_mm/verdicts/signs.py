@@ -18,9 +18,7 @@ from a2e2_mm.sources.heterogeneity import floor_for_size
 
 RESAMPLED = slice(1, 1 + DRAWS)
 OTHER_PRIORS = slice(1 + DRAWS, None)
-ODD_SIZE = (
-    6.0  # A squared Mahalanobis distance that one in twenty of a class's own objects exceeds.
-)
+ODD_SIZE = 6.0  # The squared Mahalanobis distance that 5% of a class's own objects exceed.
 
 
 @dataclass(frozen=True)

@@ -32,20 +32,19 @@ def _cell(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
 
 
+def _titles(key: str) -> list[str]:
+    return [f"{key}_x", f"{key}_y"] if key in XY else [key]
+
+
+def _cells(row: dict[str, Any], key: str) -> list[Any]:
+    return (row[key] or [None, None]) if key in XY else [row[key]]
+
+
 def write_tables(document: dict[str, Any], folder: Path) -> None:
     for name, listing in COLUMNS.items():
         keys = listing.split()
-        header = [
-            title for key in keys for title in ([f"{key}_x", f"{key}_y"] if key in XY else [key])
-        ]
-        rows = (
-            [
-                cell
-                for key in keys
-                for cell in ((row[key] or [None] * 2) if key in XY else [row[key]])
-            ]
-            for row in document[name]
-        )
+        header = [title for key in keys for title in _titles(key)]
+        rows = ([cell for key in keys for cell in _cells(row, key)] for row in document[name])
         write_csv(folder / f"{name}.csv", header, rows)
     suspects = document["geometry"]["suspect_boxes"]
     header = ["where", "class", "problem", "size"]
