@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import Callable, Iterable
+from typing import Any, Callable, Iterable
 
 from a2e2_mm.plugin.loading import load_config, quiet_upstream
 from benchmarks.detectors import cached
@@ -16,18 +16,22 @@ from benchmarks.tables import print_table
 def parts(simd: list[Path] | None) -> dict[str, Callable[[], Iterable[Row]]]:
     def on_demo() -> Iterable[Row]:
         config, checkpoint = overheads.demo_files()
-        yield from overheads.training("demo", load_config(config), repeats=5)
-        yield from overheads.offline("demo", load_config(config), checkpoint, repeats=5)
+        yield from overheads.training("demo", load_config(config))
+        yield from overheads.offline("demo", load_config(config), checkpoint)
 
     def on_r50() -> Iterable[Row]:
-        yield from overheads.training("R50", overheads.r50_config(), repeats=1)
+        yield from overheads.training("R50", overheads.r50_config())
         checkpoint = FOLDER / "training-R50/epoch_12.pth"
-        yield from overheads.offline("R50", overheads.r50_config(), checkpoint, repeats=1)
+        yield from overheads.offline("R50", overheads.r50_config(), checkpoint)
 
     def on_simd(config: Path, checkpoint: Path) -> Iterable[Row]:
-        sixth = overheads.with_images(load_config(config, dict(load_from=str(checkpoint))), 62, 15)
-        yield from overheads.training("SIMD", sixth, repeats=1)
-        yield from overheads.offline("SIMD", load_config(config), checkpoint, repeats=1)
+        def sixth() -> Any:
+            return overheads.with_images(
+                load_config(config, {"load_from": str(checkpoint)}), 62, 15
+            )
+
+        yield from overheads.training("SIMD", sixth())
+        yield from overheads.offline("SIMD", sixth(), checkpoint)
 
     return {
         "demo": on_demo,

@@ -15,6 +15,7 @@ from unittest import mock
 from benchmarks.detectors import CACHE
 
 FOLDER = CACHE / "speed"
+REPEATS = 5
 # A child's peak starts at its parent's size, so a small process stands between.
 PEAK_OF_CHILD = """
 import resource, subprocess, sys
@@ -36,7 +37,7 @@ def seconds(work: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
-def medians(*works: Callable[[], Any], repeats: int = 5) -> list[float]:
+def medians(*works: Callable[[], Any], repeats: int = REPEATS) -> list[float]:
     """In turns, so that a slow spell of the machine falls on all alike."""
     rounds = [[seconds(work) for work in works] for _ in range(repeats)]
     return [statistics.median(times) for times in zip(*rounds)]

@@ -15,7 +15,8 @@ from mmengine.runner import Runner
 from a2e2_mm import diagnose_checkpoint, run_demo
 from a2e2_mm.demo.airfield import AIRFIELD
 from a2e2_mm.plugin.loading import load_config, load_model
-from benchmarks.speed.clocks import FOLDER, Row, python, seconds, stopwatch
+from benchmarks.detectors import cached
+from benchmarks.speed.clocks import FOLDER, REPEATS, Row, python, seconds, stopwatch
 
 DEMO = FOLDER / "demo"
 HOOK = "a2e2_mm.plugin.hook.A2E2Hook"
@@ -52,17 +53,15 @@ def r50_config() -> Any:
     return with_images(config, 2, 1)
 
 
-def training(name: str, config: Any, repeats: int) -> Iterator[Row]:
+def training(name: str, config: Any) -> Iterator[Row]:
     """The peer is the same run less the time inside our code."""
     config.merge_from_dict(dict(train_cfg=dict(max_epochs=12, val_interval=1), log_level="ERROR"))
     config.custom_hooks, config.work_dir = [dict(type="A2E2Hook")], str(FOLDER / f"training-{name}")
     config.val_evaluator.type = "SerialDOTAMetric"  # The quickest peer: no processes to spawn.
     config.default_hooks.checkpoint.interval = 12
     runs, passes = [], []
-    for _ in range(repeats):
-        stages = [f"{HOOK}.{stage}" for stage in STAGES.split()]
-        with stopwatch(*stages, *OF_VALIDATION, "mmengine.runner.ValLoop.run") as times:
-            total = seconds(Runner.from_cfg(copy.deepcopy(config)).train)
+    for repeat in range(REPEATS):
+        total, times = cached(FOLDER / f"training-{name}-{repeat}.json", lambda: _train(config))
         (report,), whole = times.pop("write_directory"), np.array(times.pop("run"))
         runs.append((total, total - sum(map(sum, times.values())), report))
         whole -= np.add(times["before_val_epoch"], times["after_val"])
@@ -75,7 +74,13 @@ def training(name: str, config: Any, repeats: int) -> Iterator[Row]:
     yield Row(f"{name}: a validation pass, fit aside", whole, "without", bare)
 
 
-def offline(name: str, config: Any, checkpoint: Path, repeats: int) -> Iterator[Row]:
+def _train(config: Any) -> tuple[float, dict[str, list[float]]]:
+    stages = [f"{HOOK}.{stage}" for stage in STAGES.split()]
+    with stopwatch(*stages, *OF_VALIDATION, "mmengine.runner.ValLoop.run") as times:
+        return seconds(Runner.from_cfg(copy.deepcopy(config)).train), times
+
+
+def offline(name: str, config: Any, checkpoint: Path) -> Iterator[Row]:
     folder = FOLDER / f"offline-{name}"
     folder.mkdir(parents=True, exist_ok=True)
     config.custom_hooks = []
@@ -87,7 +92,7 @@ def offline(name: str, config: Any, checkpoint: Path, repeats: int) -> Iterator[
         "a2e2_mm.plugin.evaluator.A2E2Evaluator.conclude",
     )
     runs = []
-    for _ in range(repeats):
+    for _ in range(REPEATS):
         shutil.rmtree(folder / "out", ignore_errors=True)
         with stopwatch(*passes, OF_VALIDATION[-1]) as times:
             diagnose_checkpoint(folder / "config.py", weights, folder / "out", say=lambda _: None)
@@ -134,7 +139,7 @@ def whole_process() -> Iterator[Row]:
             )[0],
             python("-c", "from a2e2_mm.plugin.stack import *; require_stack(rotated=True)")[0],
         )
-        for _ in range(3)
+        for _ in range(REPEATS)
     ]
     ours, theirs, start_up = map(statistics.median, zip(*runs))
     work = f"demo: `tools/diagnose.py`, whole process, of which {start_up:.1f} s imports the stack"
