@@ -22,6 +22,10 @@ def labels(tmp_path):
         ("gsd.csv", "Resolutions 2026\nImage;GSD\np1;0,5\n机场2;0,7\n"),
         ("gsd.tsv", "gsd\tsensor\tfile\n0.5\tGF2\tP1\n0.7\tGF2\t机场2\n"),
         ("gsd.csv", 'image,gsd\n"P1","0,5"\n"机场2","0,7"\n'),
+        ("gsd.csv", "image,GSD (cm/px)\nP1,50\n机场2,7e1\n"),
+        ("gsd.csv", "image;gsd [cm]\nP1;0,5 m\n机场2;70\n"),
+        ("gsd.csv", "P1,0.5 m\n机场2,70cm\n"),
+        ("gsd.json", '[{"image": "P1", "gsd_mm": 500}, {"image": "机场2", "gsd_mm": 700}]'),
         ("gsd.json", '{"P1": 0.5, "机场2": "0.7"}'),
         ("gsd.json", '[{"image": "P1", "gsd": 0.5}, {"image": "机场2", "gsd": 0.7}]'),
     ],
@@ -85,6 +89,10 @@ def test_one_gsd_for_all_changes_neither_bc_nor_cv(tmp_path):
     assert metres.pairs[0].bc == pytest.approx(pixels.pairs[0].bc)
     assert np.array(metres.classes[0].cv) == pytest.approx(pixels.classes[0].cv)
     assert [verdict.suspected for verdict in pixels.verdicts] == ["affinity"]
+
+
+def test_one_gsd_may_name_its_unit(labels):
+    assert diagnose_labels(labels, gsd="30cm").classes[0].size_mean == pytest.approx((30, 24), 1e-3)
 
 
 def test_a_mix_of_scales_that_is_not_given_supports_no_size_verdict(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import unicodedata
 from pathlib import Path
 from typing import Any, Iterable, Iterator, Mapping, Tuple
@@ -14,7 +15,16 @@ from a2e2_mm.labels.annotations import Annotations
 from a2e2_mm.labels.formats import labelled_images
 from a2e2_mm.labels.images import image_name
 from a2e2_mm.labels.patches import scenes_of
-from a2e2_mm.labels.text import UNKNOWN_GSD, gsd_value, is_number, read_json, read_text, split_line
+from a2e2_mm.labels.text import (
+    METRES_IN,
+    UNKNOWN_GSD,
+    gsd_value,
+    is_gsd,
+    is_number,
+    read_json,
+    read_text,
+    split_line,
+)
 from a2e2_mm.settings import GsdSource
 
 Entry = Tuple[str, object, str]  # Image, value and where it stands.
@@ -26,7 +36,7 @@ def read_gsd(source: GsdSource, annotations: Annotations) -> float | dict[str, f
     """A number or a table that needs no file, so that evidence can carry it."""
     if source is None:
         return None
-    if not isinstance(source, Mapping) and is_number(str(source)):
+    if not isinstance(source, Mapping) and is_gsd(str(source)):
         return gsd_value(source, "gsd")
     table = _table(_entries(source))
     if not any(key in table for keys in _keys(annotations) for key in keys):
@@ -97,6 +107,12 @@ def _columns(titles: list[str]) -> tuple[int, int] | None:
     return None if value is None or name is None else (name, value)
 
 
+def _with_unit(value: object, title: str) -> object:
+    """A bare number is in the unit that its column's title names."""
+    units = [word for word in re.findall("[a-z]+", title.lower()) if word in METRES_IN]
+    return f"{value} {units[0]}" if units and is_number(str(value)) else value
+
+
 def _json_entries(path: str) -> Iterator[Entry]:
     content = read_json(path)
     if isinstance(content, dict):
@@ -106,12 +122,12 @@ def _json_entries(path: str) -> Iterator[Entry]:
         columns = _columns(list(record)) if isinstance(record, dict) else None
         if columns is None:
             raise A2E2Error(f'{path}, entry {position}: expected {{"image": ..., "gsd": ...}}.')
-        name, value = (list(record.values())[column] for column in columns)
-        yield str(name), value, f"{path}, entry {position}"
+        (_, name), (title, value) = (list(record.items())[column] for column in columns)
+        yield str(name), _with_unit(value, title), f"{path}, entry {position}"
 
 
 def _holds_value(row: list[str]) -> bool:
-    values = (cell for cell in row if is_number(cell) or cell.lower() in UNKNOWN_GSD[1:])
+    values = (cell for cell in row if is_gsd(cell) or cell.lower() in UNKNOWN_GSD[1:])
     return len(row) > 1 and any(values)
 
 
@@ -139,4 +155,5 @@ def _csv_entries(path: str) -> Iterator[Entry]:
                 "'image' and 'gsd', and use semicolons if the numbers have decimal commas."
             )
         if row[name]:
-            yield row[name], row[value], place
+            title = titles[value] if value < len(titles) else ""
+            yield row[name], _with_unit(row[value], title), place

@@ -6,12 +6,15 @@ import csv
 import json
 import math
 import os
+import re
 from typing import Any
 
 from a2e2_mm.errors import A2E2Error
 
 MAX_FILE_BYTES = 2**30
 UNKNOWN_GSD = ("", "null", "none", "nan", "na", "n/a", "unknown", "-")
+METRES_IN = {"m": 1, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
+WITH_UNIT = re.compile(rf"(-?[\d.,]+(?:e[-+]?\d+)?)\s*({'|'.join(METRES_IN)})(?:/p\w+)?")
 
 
 def read_bytes(path: str) -> bytes:
@@ -80,12 +83,21 @@ def number(text: str, place: str) -> float:
     return value
 
 
+def is_gsd(text: str) -> bool:
+    return is_number(text) or bool(WITH_UNIT.fullmatch(text.lower()))
+
+
 def gsd_value(value: object, place: str) -> float:
-    """Metres per pixel. Zero and null mean unknown, which is NaN."""
+    """Metres per pixel. Zero and null mean unknown, which is NaN.
+
+    >>> gsd_value("0,5", "here"), gsd_value("50 cm/px", "here")
+    (0.5, 0.5)
+    """
     text = str(value).strip().lower()
     if text in UNKNOWN_GSD:
         return math.nan
-    gsd = number(text, place)
+    amount, unit = stated.groups() if (stated := WITH_UNIT.fullmatch(text)) else (text, "m")
+    gsd = number(amount, place) * METRES_IN[unit]
     if gsd < 0:
         raise A2E2Error(f"{place}: a GSD cannot be negative, and this one is {text}.")
     return gsd or math.nan
