@@ -90,6 +90,14 @@ def test_a_verdict_that_flips_with_the_prior_is_unstable():
     assert diagnose(evidence).verdicts[0].instability == ["it flips under a ten times weaker prior"]
 
 
+@pytest.mark.parametrize(("left", "source"), [(1, "contested"), (0.01, "inconclusive")])
+def test_twins_are_contested_only_if_a_stronger_prior_agrees(left, source):
+    evidence = twins(taken=BOTH_WAYS)
+    evidence.rois.variance[:] *= 50
+    evidence.rois.variance[:, 2] *= left
+    assert [verdict.source for verdict in diagnose(evidence).verdicts] == [source]
+
+
 def test_an_untrained_detector_gets_no_remedy():
     everything = {("a", "b"): 0.9, ("b", "c"): 0.9, ("c", "a"): 0.9}
     diagnosis = diagnose(twins(taken=everything))

@@ -15,7 +15,7 @@ from scipy.special import ndtr
 
 from a2e2_mm.resampling import MIN_BLOCKS, ratio
 from a2e2_mm.verdicts.significance import discoveries, p_rate_above
-from a2e2_mm.verdicts.signs import RESAMPLED, Signs
+from a2e2_mm.verdicts.signs import RESAMPLED, STRONGER_PRIOR, Signs
 
 Source = Literal["collapsed", "affinity", "contested", "heterogeneity"]
 Obstacle = Literal[
@@ -144,8 +144,11 @@ class Rules:
         # A wide class covers its neighbour's size, and then the wide class is the finding.
         covered = self.with_wide_class & (bc < ONE_SIZE_BC) & ~self.size_would_tell
         scarce_twins = ~populated & (bc >= ONE_SIZE_BC)
+        ample_twins = populated & (bc >= HIGH_BC)
         learnable = self.size_would_tell | disputed | (~populated & (bc < ONE_SIZE_BC))
-        affinity = self.confused & ~covered & (bc >= HIGH_BC) & populated & ~disputed
+        # To overrule sizes that say "stop", a high MI must not hang on the prior.
+        learnable &= ~ample_twins | disputed[STRONGER_PRIOR]
+        affinity = self.confused & ~covered & ample_twins & ~disputed
         contested = self.confused & ~covered & signs.valid & learnable & ~scarce_twins
 
         worth_a_line = self.confused[0] & (self.errors[0] + self.errors[0].T >= MIN_ERRORS)

@@ -18,6 +18,7 @@ from a2e2_mm.sources.heterogeneity import floor_for_size
 
 RESAMPLED = slice(1, 1 + DRAWS)
 OTHER_PRIORS = slice(1 + DRAWS, None)
+STRONGER_PRIOR = -1
 ODD_SIZE = 6.0  # The squared Mahalanobis distance that 5% of a class's own objects exceed.
 
 

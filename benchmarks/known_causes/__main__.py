@@ -17,7 +17,7 @@ from benchmarks.known_causes.trials import Trial, trial
 from benchmarks.tables import print_table
 
 DEVELOPMENT_SEEDS = (0, 1)
-HELD_OUT_SEEDS = (3, 4)  # 1 and 2 were spent on the first attempt.
+HELD_OUT_SEEDS = (5, 6)  # 1 to 4 were spent on earlier attempts.
 
 
 def ours(scored: Trial) -> set[Answer]:
