@@ -25,13 +25,11 @@ def parts(simd: list[Path] | None) -> dict[str, Callable[[], Iterable[Row]]]:
         yield from overheads.offline("R50", overheads.r50_config(), checkpoint)
 
     def on_simd(config: Path, checkpoint: Path) -> Iterable[Row]:
-        def sixth() -> Any:
-            return overheads.with_images(
-                load_config(config, {"load_from": str(checkpoint)}), 62, 15
-            )
+        def twelfth() -> Any:
+            return overheads.with_images(load_config(config, {"load_from": str(checkpoint)}), 31, 8)
 
-        yield from overheads.training("SIMD", sixth())
-        yield from overheads.offline("SIMD", sixth(), checkpoint)
+        yield from overheads.training("SIMD", twelfth())
+        yield from overheads.offline("SIMD", twelfth(), checkpoint)
 
     return {
         "demo": on_demo,
