@@ -91,6 +91,12 @@ def test_one_gsd_for_all_changes_neither_bc_nor_cv(tmp_path):
     assert [verdict.suspected for verdict in pixels.verdicts] == ["affinity"]
 
 
+def test_nan_is_unknown_under_a_title_with_a_unit(labels):
+    table = labels.parent / "gsd.csv"
+    table.write_text("image,gsd (cm)\nP1,50\n机场2,NaN\n", "utf-8")
+    assert diagnose_labels(labels, gsd=table).geometry.unknown_scale_images == ["机场2"]
+
+
 def test_one_gsd_may_name_its_unit(labels):
     assert diagnose_labels(labels, gsd="30cm").classes[0].size_mean == pytest.approx((30, 24), 1e-3)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 import unicodedata
 from pathlib import Path
 from typing import Any, Iterable, Iterator, Mapping, Tuple
@@ -15,19 +14,10 @@ from a2e2_mm.labels.annotations import Annotations
 from a2e2_mm.labels.formats import labelled_images
 from a2e2_mm.labels.images import image_name
 from a2e2_mm.labels.patches import scenes_of
-from a2e2_mm.labels.text import (
-    METRES_IN,
-    UNKNOWN_GSD,
-    gsd_value,
-    is_gsd,
-    is_number,
-    read_json,
-    read_text,
-    split_line,
-)
+from a2e2_mm.labels.text import UNKNOWN_GSD, gsd_value, is_gsd, read_json, read_text, split_line
 from a2e2_mm.settings import GsdSource
 
-Entry = Tuple[str, object, str]  # Image, value and where it stands.
+Entry = Tuple[str, float, str]  # Image, GSD and where it stands.
 GSD_WORDS = ("gsd", "resolution", "per_pixel", "per pixel", "m/px")
 IMAGE_WORDS = ("image", "img", "file", "name", "scene")
 
@@ -72,8 +62,7 @@ def _key(name: str) -> str:
 
 def _table(entries: Iterable[Entry]) -> dict[str, float]:
     table: dict[str, float] = {}
-    for name, value, place in entries:
-        gsd = gsd_value(value, place)
+    for name, gsd, place in entries:
         earlier = table.setdefault(_key(name), gsd)
         if math.isnan(earlier):
             table[_key(name)] = gsd
@@ -84,7 +73,7 @@ def _table(entries: Iterable[Entry]) -> dict[str, float]:
 
 def _entries(source: Any) -> Iterable[Entry]:
     if isinstance(source, Mapping):
-        return ((str(name), value, f"GSD of {name}") for name, value in source.items())
+        return (_entry(name, value, f"GSD of {name}") for name, value in source.items())
     path = Path(source).expanduser()
     if not path.exists():
         raise A2E2Error(f"The GSD {source} is neither a number nor a file or folder.")
@@ -107,23 +96,21 @@ def _columns(titles: list[str]) -> tuple[int, int] | None:
     return None if value is None or name is None else (name, value)
 
 
-def _with_unit(value: object, title: str) -> object:
-    """A bare number is in the unit that its column's title names."""
-    units = [word for word in re.findall("[a-z]+", title.lower()) if word in METRES_IN]
-    return f"{value} {units[0]}" if units and is_number(str(value)) else value
+def _entry(name: object, value: object, place: str, title: str = "") -> Entry:
+    return str(name), gsd_value(value, place, title), place
 
 
 def _json_entries(path: str) -> Iterator[Entry]:
     content = read_json(path)
     if isinstance(content, dict):
-        yield from ((name, value, f"{path}, {name}") for name, value in content.items())
+        yield from (_entry(name, value, f"{path}, {name}") for name, value in content.items())
         return
     for position, record in enumerate(content if isinstance(content, list) else [content], 1):
         columns = _columns(list(record)) if isinstance(record, dict) else None
         if columns is None:
             raise A2E2Error(f'{path}, entry {position}: expected {{"image": ..., "gsd": ...}}.')
         (_, name), (title, value) = (list(record.items())[column] for column in columns)
-        yield str(name), _with_unit(value, title), f"{path}, entry {position}"
+        yield _entry(name, value, f"{path}, entry {position}", title)
 
 
 def _holds_value(row: list[str]) -> bool:
@@ -156,4 +143,4 @@ def _csv_entries(path: str) -> Iterator[Entry]:
             )
         if row[name]:
             title = titles[value] if value < len(titles) else ""
-            yield row[name], _with_unit(row[value], title), place
+            yield _entry(row[name], row[value], place, title)

@@ -87,8 +87,10 @@ def is_gsd(text: str) -> bool:
     return is_number(text) or bool(WITH_UNIT.fullmatch(text.lower()))
 
 
-def gsd_value(value: object, place: str) -> float:
+def gsd_value(value: object, place: str, title: str = "") -> float:
     """Metres per pixel. Zero and null mean unknown, which is NaN.
+
+    The unit is the value's own, or else the one that its column's ``title`` names.
 
     >>> gsd_value("0,5", "here"), gsd_value("50 cm/px", "here")
     (0.5, 0.5)
@@ -96,7 +98,8 @@ def gsd_value(value: object, place: str) -> float:
     text = str(value).strip().lower()
     if text in UNKNOWN_GSD:
         return math.nan
-    amount, unit = stated.groups() if (stated := WITH_UNIT.fullmatch(text)) else (text, "m")
+    unit = next((word for word in re.findall("[a-z]+", title.lower()) if word in METRES_IN), "m")
+    amount, unit = stated.groups() if (stated := WITH_UNIT.fullmatch(text)) else (text, unit)
     gsd = number(amount, place) * METRES_IN[unit]
     if gsd < 0:
         raise A2E2Error(f"{place}: a GSD cannot be negative, and this one is {text}.")
