@@ -126,17 +126,17 @@ def _add_verdict_settings(parser: argparse.ArgumentParser) -> None:
 
 
 def _diagnose(cfg_options: Sequence[str] = (), local_rank: object = None, **options: Any) -> None:
-    from a2e2_mm.plugin.loading import parse_overrides
+    from a2e2_mm.plugin.runtime.loading import parse_overrides
 
     a2e2_mm.diagnose_checkpoint(cfg_options=parse_overrides(cfg_options), **options)
 
-    from a2e2_mm.plugin.ranks import finish_rank
+    from a2e2_mm.plugin.runtime.ranks import finish_rank
 
     finish_rank()
 
 
 def _predict(cfg_options: Sequence[str] = (), **options: Any) -> None:
-    from a2e2_mm.plugin.loading import parse_overrides
+    from a2e2_mm.plugin.runtime.loading import parse_overrides
     from a2e2_mm.views.survey import survey_text
 
     survey = a2e2_mm.predict_images(cfg_options=parse_overrides(cfg_options), **options)

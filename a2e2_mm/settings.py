@@ -10,7 +10,8 @@ from typing import Any, Literal, Mapping, Union
 from a2e2_mm.errors import A2E2Error
 
 Axes = Literal["body-wing", "long-short"]
-GsdSource = Union[float, str, "os.PathLike[str]", Mapping[str, float], None]
+PathLike = Union[str, "os.PathLike[str]"]
+GsdSource = Union[float, PathLike, Mapping[str, float], None]
 
 # These shape the posterior and the evidence, so changing one takes the model.
 MODEL_SETTINGS = ("posterior", "prior_precision", "num_samples", "max_fit_images", "seed")

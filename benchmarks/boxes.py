@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from a2e2_mm.evidence import Detections, Truth
+from a2e2_mm.evidence.records import Detections, Truth
 
 
 def random_scenes(images: int, objects: int, found: int, classes: int) -> tuple[Detections, Truth]:

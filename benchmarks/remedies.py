@@ -11,7 +11,7 @@ from mmengine.config import Config
 
 from a2e2_mm import Evidence, compare_runs, diagnose, diagnose_checkpoint, write_remedies
 from a2e2_mm.demo.drawing import Airfield, Airframe, Fleet
-from a2e2_mm.plugin.loading import quiet_upstream
+from a2e2_mm.plugin.runtime.loading import quiet_upstream
 from benchmarks.detectors import CACHE, drawn_config, train
 from benchmarks.tables import print_table
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from a2e2_mm import Diagnosis, Evidence, diagnose, diagnose_checkpoint
 from a2e2_mm.demo.airfield import AIRFIELD
-from a2e2_mm.plugin.loading import quiet_upstream
+from a2e2_mm.plugin.runtime.loading import quiet_upstream
 from benchmarks.detectors import CACHE, drawn_config, train
 from benchmarks.tables import print_table
 
@@ -42,7 +42,7 @@ def main() -> None:
     rows = [(name, f"{np.nanmedian(e):.1%}", f"{np.nanmax(e):.1%}") for name, e in errors.items()]
     print_table(("quantity", "median difference", "largest"), rows)
     for run in (full, fifth):
-        images = run.readings.evidence.fit.images_fitted
+        images = run.measurements.evidence.fit.images_fitted
         print(f"{images} images:", "; ".join(f"{v.case} {v.source}" for v in run.verdicts))
 
 

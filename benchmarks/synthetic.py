@@ -8,11 +8,11 @@ import numpy as np
 from scipy.optimize import brentq
 
 from a2e2_mm.demo.drawing import BOX
-from a2e2_mm.evidence import Detections, Evidence, Rois, Run, Truth
+from a2e2_mm.evidence.posterior import CloseCalls, Fit
+from a2e2_mm.evidence.records import Detections, Evidence, Rois, Run, Truth
 from a2e2_mm.labels.annotations import Annotations
-from a2e2_mm.posterior import CloseCalls, Fit
+from a2e2_mm.measure import entropy
 from a2e2_mm.settings import Settings
-from a2e2_mm.sources import entropy
 
 SURE_GAP, CLOSE_GAP = 12.0, 1.0
 

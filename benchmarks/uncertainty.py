@@ -13,12 +13,12 @@ from scipy.stats import mannwhitneyu
 
 from a2e2_mm import UncertainDetector
 from a2e2_mm.demo.drawing import PAINTS, Airfield, Airframe, Fleet, draw_airfield
-from a2e2_mm.detections.confusion import match
-from a2e2_mm.detections.overlap import overlaps
-from a2e2_mm.evidence import Boxes
-from a2e2_mm.labels.formats import read_labels
-from a2e2_mm.plugin.datasets import as_boxes
-from a2e2_mm.plugin.loading import quiet_upstream
+from a2e2_mm.evidence.records import Boxes
+from a2e2_mm.labels.reading import read_labels
+from a2e2_mm.measure.confusion import match
+from a2e2_mm.measure.overlap import overlaps
+from a2e2_mm.plugin.data.datasets import as_boxes
+from a2e2_mm.plugin.runtime.loading import quiet_upstream
 from a2e2_mm.uncertainty.box_errors import BOX_PARTS
 from a2e2_mm.uncertainty.scorecard import cross_fitted, scorecard
 from benchmarks.detectors import CACHE, cached, drawn_config, train

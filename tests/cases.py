@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from a2e2_mm.evidence import Detections, Evidence, Run, Truth
+from a2e2_mm.evidence.records import Detections, Evidence, Run, Truth
 from a2e2_mm.labels.annotations import Box, LabelledImage, collect, rotated_corners
 from benchmarks.synthetic import Kind, synthetic_evidence
 

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from a2e2_mm import diagnose
-from a2e2_mm.detections.confusion import match
-from a2e2_mm.detections.overlap import overlaps
-from a2e2_mm.evidence import Boxes
+from a2e2_mm.evidence.records import Boxes
 from a2e2_mm.labels.annotations import rotated_corners
+from a2e2_mm.measure.confusion import match
+from a2e2_mm.measure.overlap import overlaps
 from tests.cases import scored
 
 
@@ -59,7 +59,7 @@ def test_matching_is_the_greedy_one(seed):
 
 
 def matrix(evidence):
-    return diagnose(evidence).readings.outcomes.confusion.matrix.tolist()
+    return diagnose(evidence).measurements.outcomes.confusion.matrix.tolist()
 
 
 def test_an_object_under_two_detections_is_confused_once():

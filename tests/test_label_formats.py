@@ -6,7 +6,7 @@ from PIL import Image
 
 from a2e2_mm import A2E2Error
 from a2e2_mm.labels import annotations
-from a2e2_mm.labels.formats import read_labels
+from a2e2_mm.labels.reading import read_labels
 
 CORNERS = [10.0, 20.0, 70.0, 20.0, 70.0, 60.5, 10.0, 60.5]
 LINE = "10 20 70 20 70 60.5 10 60.5"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from a2e2_mm import diagnose_labels
-from a2e2_mm.labels.formats import read_labels
+from a2e2_mm.labels.reading import read_labels
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from a2e2_mm import A2E2Error, Evidence, archive, diagnose, diagnose_labels, rediagnose
+from a2e2_mm import A2E2Error, Evidence, diagnose, diagnose_labels, rediagnose
 from a2e2_mm.cli import main
-from a2e2_mm.posterior import Posterior
+from a2e2_mm.evidence import archive
+from a2e2_mm.evidence.posterior import Posterior
 from a2e2_mm.views.directory import write_directory
 from tests.cases import four_cases, prescribed, write_fleet
 

@@ -16,7 +16,7 @@ def append(path, line):
 def test_heading_changes_neither_body_nor_wing(tmp_path):
     lines = (dota_line("A330", 200 * d, 0, 58, 64, math.radians(d)) for d in (0, 30, 89, 91, 180))
     (tmp_path / "a.txt").write_text("".join(lines))
-    sides = diagnose_labels(tmp_path, axes="body-wing").readings.sizes.sides
+    sides = diagnose_labels(tmp_path, axes="body-wing").measurements.sizes.sides
     assert sides == pytest.approx(np.tile([58, 64], (5, 1)), abs=0.02)
 
 

@@ -6,10 +6,10 @@ from scipy import stats
 from scipy.special import expit
 
 from a2e2_mm import diagnose
-from a2e2_mm.posterior import marginal_likelihood_prior
-from a2e2_mm.sources import entropy
-from a2e2_mm.sources.affinity import bhattacharyya
-from a2e2_mm.subsample import fit_subsample
+from a2e2_mm.evidence.posterior import marginal_likelihood_prior
+from a2e2_mm.evidence.subsample import fit_subsample
+from a2e2_mm.measure import entropy
+from a2e2_mm.measure.affinity import bhattacharyya
 from benchmarks.synthetic import Kind, synthetic_labels
 from tests.cases import four_cases
 
@@ -54,7 +54,7 @@ def test_the_prior_maximises_the_marginal_likelihood(seed):
 
 def test_class_statistics_match_numpy():
     diagnosis = diagnose(four_cases())
-    labels, row = diagnosis.readings.evidence.annotations, diagnosis.classes[6]
+    labels, row = diagnosis.measurements.evidence.annotations, diagnosis.classes[6]
     sides = np.linalg.norm(np.diff(labels.corners[labels.label == 6, :3], axis=1), axis=2)
     assert row.size_mean == pytest.approx(sides.mean(axis=0))
     assert row.cv == pytest.approx(sides.std(axis=0, ddof=1) / sides.mean(axis=0))

@@ -40,7 +40,7 @@ def test_the_papers_values_give_its_four_verdicts(references):
 @given(st.floats(0, 1), st.floats(0, 0.6), st.integers(0, 99))
 def test_the_breakdown_sums_to_the_confusion_matrix(lost, contested, seed):
     diagnosis = diagnose(four_cases(lost, (contested, 0.1), seed=seed))
-    matrix = diagnosis.readings.outcomes.confusion.matrix
+    matrix = diagnosis.measurements.outcomes.confusion.matrix
     assert sum(diagnosis.error_breakdown.values()) == matrix.sum() - matrix.trace()
 
 

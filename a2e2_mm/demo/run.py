@@ -8,12 +8,12 @@ from typing import Any, Callable
 
 from a2e2_mm.demo.airfield import AIRFIELD, PLANTED
 from a2e2_mm.demo.drawing import draw_airfield
-from a2e2_mm.diagnosis import diagnose
+from a2e2_mm.diagnosis.diagnose import diagnose
+from a2e2_mm.diagnosis.result import Diagnosis
 from a2e2_mm.errors import A2E2Error
-from a2e2_mm.evidence import Evidence
-from a2e2_mm.plugin.loading import quiet_upstream
-from a2e2_mm.plugin.stack import require_stack
-from a2e2_mm.result import Diagnosis
+from a2e2_mm.evidence.records import Evidence
+from a2e2_mm.plugin.runtime.loading import quiet_upstream
+from a2e2_mm.plugin.runtime.stack import require_stack
 from a2e2_mm.staging import claim
 from a2e2_mm.views.terminal import as_text
 

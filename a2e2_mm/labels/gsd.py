@@ -11,9 +11,9 @@ import numpy as np
 
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.labels.annotations import Annotations
-from a2e2_mm.labels.formats import labelled_images
 from a2e2_mm.labels.images import image_name
 from a2e2_mm.labels.patches import scenes_of
+from a2e2_mm.labels.reading import labelled_images
 from a2e2_mm.labels.text import UNKNOWN_GSD, gsd_value, is_gsd, read_json, read_text, split_line
 from a2e2_mm.settings import GsdSource
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from mmengine.runner import autocast
 
-from a2e2_mm.plugin.isolation import undisturbed
-from a2e2_mm.plugin.progress import progress
-from a2e2_mm.plugin.ranks import on_every_rank
+from a2e2_mm.plugin.runtime.isolation import undisturbed
+from a2e2_mm.plugin.runtime.progress import progress
+from a2e2_mm.plugin.runtime.ranks import on_every_rank
 
 
 def evaluation_pass(model: Any, loader: Any, evaluator: Any, fp16: bool) -> None:

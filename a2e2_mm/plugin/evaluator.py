@@ -12,12 +12,12 @@ from mmengine.config import Config
 from mmengine.evaluator import Evaluator
 from mmengine.logging import MessageHub, MMLogger
 
-from a2e2_mm.evidence import Run
+from a2e2_mm.evidence.records import Run
+from a2e2_mm.plugin.data.sub_types import merge_sub_types
 from a2e2_mm.plugin.examination import Examination, run_at
+from a2e2_mm.plugin.model.recorder import Recorder
 from a2e2_mm.plugin.publisher import Publisher, survivable
-from a2e2_mm.plugin.ranks import agreed, on_every_rank
-from a2e2_mm.plugin.recorder import Recorder
-from a2e2_mm.plugin.sub_types import merge_sub_types
+from a2e2_mm.plugin.runtime.ranks import agreed, on_every_rank
 from a2e2_mm.settings import Settings
 
 

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any, Callable, Iterable, Sequence
 
 from a2e2_mm.errors import A2E2Error
-from a2e2_mm.evidence import Evidence, Run
+from a2e2_mm.evidence.posterior import POSTERIOR_FILE, Posterior
+from a2e2_mm.evidence.records import Evidence, Run
 from a2e2_mm.labels.gsd import read_gsd
-from a2e2_mm.plugin.datasets import annotations_of, build_dataset, distinct_items
-from a2e2_mm.plugin.fitting import fingerprint, fit_posterior
-from a2e2_mm.plugin.heads import Classifier
-from a2e2_mm.plugin.isolation import private_randomness
-from a2e2_mm.plugin.ranks import on_every_rank
-from a2e2_mm.plugin.recorder import ImageEvidence, Recorder, assemble
-from a2e2_mm.plugin.roi_tap import RoiTap
-from a2e2_mm.posterior import POSTERIOR_FILE, Posterior
-from a2e2_mm.readings import reference_indices
+from a2e2_mm.measure.measurements import reference_indices
+from a2e2_mm.plugin.data.datasets import annotations_of, build_dataset, distinct_items
+from a2e2_mm.plugin.model.fitting import fingerprint, fit_posterior
+from a2e2_mm.plugin.model.heads import Classifier
+from a2e2_mm.plugin.model.recorder import ImageEvidence, Recorder, assemble
+from a2e2_mm.plugin.model.roi_tap import RoiTap
+from a2e2_mm.plugin.runtime.isolation import private_randomness
+from a2e2_mm.plugin.runtime.ranks import on_every_rank
 from a2e2_mm.settings import Settings
 
 

@@ -12,15 +12,15 @@ from mmengine.runner import IterBasedTrainLoop
 from mmengine.visualization import TensorboardVisBackend
 
 from a2e2_mm.errors import A2E2Error
-from a2e2_mm.evidence import Run
-from a2e2_mm.plugin.curvature import CurvatureTap
+from a2e2_mm.evidence.records import Run
 from a2e2_mm.plugin.evaluation_pass import evaluation_pass
 from a2e2_mm.plugin.evaluator import A2E2Evaluator
 from a2e2_mm.plugin.examination import Examination, run_at
-from a2e2_mm.plugin.fitting import running_posterior
-from a2e2_mm.plugin.heads import unwrapped
+from a2e2_mm.plugin.model.curvature import CurvatureTap
+from a2e2_mm.plugin.model.fitting import running_posterior
+from a2e2_mm.plugin.model.heads import unwrapped
 from a2e2_mm.plugin.publisher import Publisher, survivable
-from a2e2_mm.plugin.ranks import agreed, on_every_rank
+from a2e2_mm.plugin.runtime.ranks import agreed, on_every_rank
 from a2e2_mm.settings import Settings
 
 

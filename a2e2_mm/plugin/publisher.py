@@ -9,14 +9,14 @@ from typing import Any, Callable, Sequence, TypeVar
 
 from mmengine.logging import MMLogger
 
-from a2e2_mm.diagnosis import diagnose
+from a2e2_mm.diagnosis.diagnose import diagnose
+from a2e2_mm.diagnosis.result import Diagnosis
 from a2e2_mm.errors import A2E2Error
-from a2e2_mm.evidence import EVIDENCE_FILE, Evidence, Run
+from a2e2_mm.evidence.records import EVIDENCE_FILE, Evidence, Run
 from a2e2_mm.plugin.examination import Examination
-from a2e2_mm.plugin.isolation import private_randomness
-from a2e2_mm.plugin.ranks import on_main_rank
-from a2e2_mm.plugin.recorder import ImageEvidence
-from a2e2_mm.result import Diagnosis
+from a2e2_mm.plugin.model.recorder import ImageEvidence
+from a2e2_mm.plugin.runtime.isolation import private_randomness
+from a2e2_mm.plugin.runtime.ranks import on_main_rank
 from a2e2_mm.views import tensorboard, terminal
 from a2e2_mm.views.directory import write_directory
 

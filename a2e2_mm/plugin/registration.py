@@ -20,8 +20,8 @@ for registry, module, name in (
     (HOOKS, "hook", "A2E2Hook"),
     (EVALUATOR, "evaluator", "A2E2Evaluator"),
     (METRICS, "serial_metric", "SerialDOTAMetric"),
-    (DATASETS, "label_dataset", "A2E2Dataset"),
-    (DATASETS, "treated_dataset", "A2E2TreatedDataset"),
-    (DATA_SAMPLERS, "treated_dataset", "A2E2UntreatedLength"),
+    (DATASETS, "data.label_dataset", "A2E2Dataset"),
+    (DATASETS, "data.treated_dataset", "A2E2TreatedDataset"),
+    (DATA_SAMPLERS, "data.treated_dataset", "A2E2UntreatedLength"),
 ):
     registry.register_module(name=name, module=_on_first_use(module, name))

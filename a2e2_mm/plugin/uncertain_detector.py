@@ -17,13 +17,13 @@ from mmdet.utils import get_test_pipeline_cfg
 from mmengine.config import Config
 
 from a2e2_mm.errors import A2E2Error
-from a2e2_mm.plugin.checkpoint import check_classes
+from a2e2_mm.evidence.posterior import POSTERIOR_FILE
 from a2e2_mm.plugin.examination import Examination
-from a2e2_mm.plugin.held_out import as_predicted, held_out
-from a2e2_mm.plugin.loading import hook_options, load_config, load_model
-from a2e2_mm.plugin.recorder import PosteriorOnDevice
-from a2e2_mm.plugin.roi_tap import RoiTap
-from a2e2_mm.posterior import POSTERIOR_FILE
+from a2e2_mm.plugin.model.held_out import as_predicted, held_out
+from a2e2_mm.plugin.model.recorder import PosteriorOnDevice
+from a2e2_mm.plugin.model.roi_tap import RoiTap
+from a2e2_mm.plugin.runtime.checkpoint import check_classes
+from a2e2_mm.plugin.runtime.loading import hook_options, load_config, load_model
 from a2e2_mm.settings import Settings
 from a2e2_mm.staging import staged
 from a2e2_mm.uncertainty.calibration import ACTIONS, Calibration, Doubts

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, Sequence
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from a2e2_mm.evidence import Evidence
+from a2e2_mm.evidence.records import Evidence
 from a2e2_mm.labels.names import class_index
+from a2e2_mm.measure.resampling import MIN_BLOCKS
 from a2e2_mm.remedies.paired import Quantities, paired_quantities
 from a2e2_mm.remedies.predictions import MOVES, Prediction
-from a2e2_mm.resampling import MIN_BLOCKS
 
 Z_95 = 1.96
 SWALLOWED_SHARE = 0.1

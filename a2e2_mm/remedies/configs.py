@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from typing import Any, Mapping, Sequence
 
-from a2e2_mm.evidence import Evidence
+from a2e2_mm.evidence.records import Evidence
 from a2e2_mm.remedies.config_text import Beside, config_text, read_config
 from a2e2_mm.remedies.plan import Remedy
 from a2e2_mm.remedies.predictions import as_records

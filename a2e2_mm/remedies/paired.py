@@ -7,13 +7,13 @@ from typing import Dict
 
 import numpy as np
 
-from a2e2_mm.detections.average_precision import average_precision
-from a2e2_mm.detections.overlap import overlaps
 from a2e2_mm.errors import A2E2Error
-from a2e2_mm.evidence import Evidence
+from a2e2_mm.evidence.records import Evidence
 from a2e2_mm.labels.patches import scenes_of
-from a2e2_mm.readings import take_readings
-from a2e2_mm.resampling import Bootstrap, ratio
+from a2e2_mm.measure.average_precision import average_precision
+from a2e2_mm.measure.measurements import take_measurements
+from a2e2_mm.measure.overlap import overlaps
+from a2e2_mm.measure.resampling import Bootstrap, ratio
 
 Quantities = Dict[str, np.ndarray]  # (draws, C) or (draws, C, C), NaN where not measured.
 
@@ -59,16 +59,16 @@ def _quantities(evidence: Evidence) -> Quantities:
     evaluated[scenes.of_image[evidence.annotations.split == evidence.run.split]] = True
     number = np.argsort(np.argsort(~evaluated, kind="stable"))
     bootstrap = Bootstrap(number[scenes.of_image])
-    readings = take_readings(evidence, bootstrap)
-    outcomes, detections, truth = readings.outcomes, evidence.detections, evidence.truth
+    measurements = take_measurements(evidence, bootstrap)
+    outcomes, detections, truth = measurements.outcomes, evidence.detections, evidence.truth
     assert outcomes is not None and detections is not None and truth is not None
 
     pairs = overlaps(detections, truth, evidence.settings.iou_threshold)
-    weights, classes = bootstrap.weights[:, bootstrap.block_of_image], len(readings.classes)
+    weights, classes = bootstrap.weights[:, bootstrap.block_of_image], len(measurements.classes)
     ap = average_precision(detections, truth, pairs, classes, evidence.run.eleven_point_ap, weights)
     counts = outcomes.confusion.draws[:, :-1]
     taken = ratio(counts[..., :-1], counts.sum(axis=2, keepdims=True))
-    contest, biases = readings.contest, readings.biases
+    contest, biases = measurements.contest, measurements.biases
     return {
         "recall": outcomes.confusion.recall,
         "ap": ap,
@@ -77,6 +77,6 @@ def _quantities(evidence: Evidence) -> Quantities:
         "taken": taken,
         "confusion": (taken + taken.swapaxes(1, 2)) / 2,
         "mi": contest.mi if contest else np.full(taken.shape, np.nan),
-        "bc": readings.trusted.bc,
+        "bc": measurements.trusted.bc,
         "scenes": (outcomes.confusion.by_block[:, :-1].sum(axis=2) > 0).sum(axis=0),
     }

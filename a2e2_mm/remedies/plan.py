@@ -8,13 +8,13 @@ from typing import Mapping, Sequence
 
 import numpy as np
 
+from a2e2_mm.diagnosis.result import Diagnosis, Verdict
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.labels.names import class_index
 from a2e2_mm.remedies import repeats
 from a2e2_mm.remedies.predictions import Prediction, predictions_for
 from a2e2_mm.remedies.size_split import fit_two_sizes
 from a2e2_mm.remedies.treatment import SubType, Treatment, image_keys
-from a2e2_mm.result import Diagnosis, Verdict
 
 DISPUTED_IMAGES = 50
 AFFINITY_ADVICE = (
@@ -40,8 +40,8 @@ class Planner:
     def __init__(self, diagnosis: Diagnosis, times: int, images: int | None) -> None:
         if not 2 <= times <= 1000 or (images is not None and images < 1):
             raise A2E2Error(f"times must be 2 to 1000 and images 1 or more, not {times}, {images}.")
-        self.diagnosis, self.readings = diagnosis, diagnosis.readings
-        self.annotations = annotations = diagnosis.readings.evidence.annotations
+        self.diagnosis, self.measurements = diagnosis, diagnosis.measurements
+        self.annotations = annotations = diagnosis.measurements.evidence.annotations
         self.keys = image_keys(annotations.image_paths[annotations.split == "train"].tolist())
         # To repeat most of a small set would favour nothing.
         self.times, self.images = times, images or min(DISPUTED_IMAGES, len(self.keys) // 4 + 1)
@@ -79,7 +79,7 @@ class Planner:
         labels = [self.annotations.classes.index(name) for name in verdict.classes]
         if verdict.source == "collapsed":
             return repeats.images_of_class(self.annotations, labels[0])
-        fit = self.readings.evidence.fit
+        fit = self.measurements.evidence.fit
         assert fit is not None  # No pair is contested without one.
         return repeats.most_disputed_images(fit.close_calls, labels, self.images)
 
@@ -105,7 +105,7 @@ class Planner:
         )
 
     def _split(self, verdict: Verdict, stated: Mapping[str, float], control: str | None) -> Remedy:
-        sizes, (name,), side = self.readings.sizes, verdict.classes, verdict.side
+        sizes, (name,), side = self.measurements.sizes, verdict.classes, verdict.side
         assert side is not None
         floor = self.diagnosis.geometry.noise_floor[side]
         mixture = fit_two_sizes(self._training_sizes(name, side), floor)
@@ -132,7 +132,7 @@ class Planner:
         )
 
     def _training_sizes(self, name: str, side: int) -> np.ndarray:
-        sizes = self.readings.sizes
+        sizes = self.measurements.sizes
         members = (sizes.label == self.annotations.classes.index(name)) & ~sizes.outlier
         values = sizes.repaired[members & (self.annotations.split == "train")[sizes.image], side]
         if len(values) < 2:
@@ -140,7 +140,7 @@ class Planner:
         return values
 
     def _sub_type(self, name: str, side: int, threshold: float) -> SubType:
-        annotations, sizes = self.annotations, self.readings.sizes
+        annotations, sizes = self.annotations, self.measurements.sizes
         values = self._training_sizes(name, side)
         if not values.min() <= threshold < values.max():
             span = f"{values.min():.1f} to {values.max():.1f} {sizes.unit}"
@@ -148,7 +148,7 @@ class Planner:
         parent, large = annotations.classes.index(name), np.zeros(len(annotations.label), bool)
         large[sizes.row] = (sizes.label == parent) & (sizes.repaired[:, side] > threshold)
         in_training = (annotations.split == "train")[annotations.image]
-        rows = np.flatnonzero(large[self.readings.first_sighting] & in_training)
+        rows = np.flatnonzero(large[self.measurements.first_sighting] & in_training)
         images = annotations.image[rows]
         objects: dict[str, list[int]] = {}
         for image, position in zip(images, rows - np.searchsorted(annotations.image, images)):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, Iterable, Iterator, NamedTuple, Sequence
 
+from a2e2_mm.diagnosis.result import Verdict
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.labels.text import read_json
-from a2e2_mm.result import Verdict
 
 PREDICTIONS_FILE = "predictions.json"
 MOVES = ("up", "down")

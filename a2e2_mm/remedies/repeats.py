@@ -6,9 +6,9 @@ from typing import Sequence
 
 import numpy as np
 
+from a2e2_mm.evidence.posterior import CloseCalls
 from a2e2_mm.labels.annotations import Annotations
-from a2e2_mm.posterior import CloseCalls
-from a2e2_mm.resampling import ratio
+from a2e2_mm.measure.resampling import ratio
 
 
 def images_of_class(annotations: Annotations, label: int) -> np.ndarray:

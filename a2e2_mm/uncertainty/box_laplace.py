@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from a2e2_mm.posterior import marginal_likelihood_prior
+from a2e2_mm.evidence.posterior import marginal_likelihood_prior
 from a2e2_mm.uncertainty.records import Regressor
 
 

@@ -7,8 +7,8 @@ from typing import Sequence
 import numpy as np
 from scipy.special import softmax
 
-from a2e2_mm.resampling import ratio
-from a2e2_mm.sources import entropy
+from a2e2_mm.measure import entropy
+from a2e2_mm.measure.resampling import ratio
 from a2e2_mm.uncertainty.records import Predicted
 
 

@@ -8,7 +8,7 @@ from typing import Any, Sequence, TypeVar
 
 import numpy as np
 
-from a2e2_mm import archive
+from a2e2_mm.evidence import archive
 
 HELD_OUT_FILE = "held_out.npz"
 Columns = TypeVar("Columns")

@@ -10,7 +10,7 @@ from typing import Iterator, NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from a2e2_mm.result import Diagnosis, Verdict
+from a2e2_mm.diagnosis.result import Diagnosis, Verdict
 
 SIDE = 104
 PER_GROUP = 8
@@ -35,11 +35,11 @@ def jpeg_uri(image: Image.Image) -> str:
 
 class Cropper:
     def __init__(self, diagnosis: Diagnosis) -> None:
-        self.readings = readings = diagnosis.readings
-        self.annotations = readings.evidence.annotations
+        self.measurements = measurements = diagnosis.measurements
+        self.annotations = measurements.evidence.annotations
         self._open = lru_cache(maxsize=4)(_open)
         self._pixel = np.full(len(self.annotations.label), np.nan)
-        self._pixel[readings.sizes.row] = readings.sizes.pixel
+        self._pixel[measurements.sizes.row] = measurements.sizes.pixel
 
     def groups(self, verdict: Verdict) -> list[tuple[str, list[Crop]]]:
         """Titled rows of crops. They share one scale where sizes can be trusted."""
@@ -47,15 +47,15 @@ class Cropper:
         shown = np.array([row for _, rows in groups for row in rows], int)
         two_edges = np.diff(self.annotations.corners[shown, :3], axis=1)
         edges = np.linalg.norm(two_edges, axis=2).max(axis=1)
-        pixel = self._pixel[self.readings.first_sighting[shown]]
-        if self.readings.sizes.doubt is None and np.isfinite(pixel).all():
+        pixel = self._pixel[self.measurements.first_sighting[shown]]
+        if self.measurements.sizes.doubt is None and np.isfinite(pixel).all():
             edges = (edges * pixel).max(initial=0) / pixel
         extent = dict(zip(shown, MARGIN * np.maximum(edges, 4)))
         return [(title, [self._crop(row, extent[row]) for row in rows]) for title, rows in groups]
 
     def _choose(self, verdict: Verdict) -> Iterator[tuple[str, np.ndarray]]:
         """Rows of the annotations."""
-        classes, sizes = self.readings.classes, self.readings.sizes
+        classes, sizes = self.measurements.classes, self.measurements.sizes
         name, label = verdict.classes[0], classes.index(verdict.classes[0])
         if verdict.side is not None:
             members = np.flatnonzero((sizes.label == label) & ~sizes.outlier)
@@ -63,7 +63,7 @@ class Cropper:
             yield f"{name}: the smallest fifth", ranked[: len(ranked) // 5]
             yield f"{name}: the largest fifth", ranked[-len(ranked) // 5 :]
             return
-        truth, outcomes = self.readings.evidence.truth, self.readings.outcomes
+        truth, outcomes = self.measurements.evidence.truth, self.measurements.outcomes
         if truth is None or outcomes is None or not sum(verdict.counts["evaluated"]):
             for name in verdict.classes:
                 yield name, np.flatnonzero(self.annotations.label == classes.index(name))
@@ -91,7 +91,7 @@ class Cropper:
             return Crop(None, *caption)
         corners = self.annotations.corners[row]
         first, second = corners[1] - corners[0], corners[2] - corners[1]
-        long_short = self.readings.sizes.axes == "long-short"
+        long_short = self.measurements.sizes.axes == "long-short"
         body = second if long_short and second @ second > first @ first else first
         down = body / max(np.hypot(*body), 1e-9) * extent / SIDE
         to_image = np.column_stack([(down[1], -down[0]), down]) if down.any() else np.eye(2)

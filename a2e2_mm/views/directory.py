@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from a2e2_mm.evidence import EVIDENCE_FILE
-from a2e2_mm.posterior import POSTERIOR_FILE, Posterior
-from a2e2_mm.result import Diagnosis
+from a2e2_mm.diagnosis.result import Diagnosis
+from a2e2_mm.evidence.posterior import POSTERIOR_FILE, Posterior
+from a2e2_mm.evidence.records import EVIDENCE_FILE
 from a2e2_mm.staging import staged
 from a2e2_mm.views.csv_view import write_tables
 from a2e2_mm.views.figures import FIGURES, save_figures
@@ -19,7 +19,7 @@ def write_directory(diagnosis: Diagnosis, folder: Path, posterior: Posterior | N
     with staged(folder) as scratch:
         if posterior is not None:
             posterior.save(scratch / POSTERIOR_FILE)
-        diagnosis.readings.evidence.save(scratch / EVIDENCE_FILE)
+        diagnosis.measurements.evidence.save(scratch / EVIDENCE_FILE)
         write_json(document, scratch / "diagnosis.json")
         write_tables(document, scratch)
         figures = save_figures(diagnosis, scratch / "figures")

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 from matplotlib.ticker import MaxNLocator
 
-from a2e2_mm.paper_checks import density
-from a2e2_mm.result import Diagnosis
+from a2e2_mm.diagnosis.paper_checks import density
+from a2e2_mm.diagnosis.result import Diagnosis
 from a2e2_mm.views.canvas import (
     GREY,
     ORANGE,
@@ -48,27 +48,27 @@ def save_figures(diagnosis: Diagnosis, folder: Path) -> list[str]:
 
 class _Painter:
     def __init__(self, diagnosis: Diagnosis) -> None:
-        self.diagnosis, self.readings = diagnosis, diagnosis.readings
-        classes = self.readings.classes
+        self.diagnosis, self.measurements = diagnosis, diagnosis.measurements
+        classes = self.measurements.classes
         self.names = [n if len(n) <= MAX_NAME else n[: MAX_NAME - 1] + "…" for n in classes]
         judged = [classes.index(name) for v in diagnosis.verdicts for name in v.classes]
         by_count = np.argsort([-row.count for row in diagnosis.classes], kind="stable").tolist()
         self.by_interest = list(dict.fromkeys([*judged, *by_count]))
         self.shown = sorted(self.by_interest[:MAX_CLASSES_SHOWN])
         self.shown_names = [self.names[label] for label in self.shown]
-        self.axis_names = self.readings.sizes.axis_names
+        self.axis_names = self.measurements.sizes.axis_names
 
     def figures(self) -> Iterator[tuple[str, Figure]]:
         yield "quadrants", self.quadrants()
-        if len(self.readings.sizes.label):
+        if len(self.measurements.sizes.label):
             yield "sizes", self.sizes()
             yield "densities", self.densities()
         if np.isfinite(self.diagnosis.geometry.noise_floor).all():
             yield "excess_cv", self.excess_cv()
         if any(np.isfinite(pair.bc + pair.mi) for pair in self.diagnosis.pairs):
             yield "bc_against_mi", self.bc_against_mi()
-        if self.readings.outcomes:
-            yield "confusion", self.confusion(self.readings.outcomes.confusion.matrix)
+        if self.measurements.outcomes:
+            yield "confusion", self.confusion(self.measurements.outcomes.confusion.matrix)
 
     def _say_if_partial(self, figure: Figure, limit: int = MAX_CLASSES_SHOWN) -> None:
         if limit < len(self.names):
@@ -80,7 +80,7 @@ class _Painter:
         figure, panels = new_figure(WIDTH, height, 2, 2, width_ratios=(1, 1.25))
         (mixed, alike), (starved, disputed) = panels
         self._say_if_partial(figure)
-        shapes = self.readings.labelled
+        shapes = self.measurements.labelled
         rows = np.arange(len(self.shown))
 
         self._class_axis(mixed, "Heterogeneity: size spread over the noise floor (excess CV)")
@@ -94,13 +94,13 @@ class _Painter:
         self._triangle(alike, "Affinity: size overlap (BC)", shapes.bc[0], "Oranges", 1)
 
         title = "Collapsed: how unsettled the class's bias is (σ²_b)"
-        if biases := self.readings.biases:
+        if biases := self.measurements.biases:
             self._class_axis(starved, title)
             starved.barh(rows, biases.variance[0, self.shown], 0.7, color=PURPLE)
         else:
             self._absent(starved, title)
         title = "Contested: disagreement (MI, nats)"
-        if contest := self.readings.contest:
+        if contest := self.measurements.contest:
             self._triangle(disputed, title, contest.mi[0], "Purples", None)
             a, b = np.nonzero(np.triu((contest.tier != "valid")[np.ix_(self.shown, self.shown)], 1))
             if len(a):
@@ -143,7 +143,7 @@ class _Painter:
     def sizes(self) -> Figure:
         figure, axes = new_figure(WIDTH, 6)
         self._say_if_partial(figure)
-        sizes, gaussians = self.readings.sizes, self.readings.labelled.gaussians
+        sizes, gaussians = self.measurements.sizes, self.measurements.labelled.gaussians
         for rank, label in enumerate(self.by_interest[:MAX_CLASSES_SHOWN]):
             colour, turn = PALETTE[rank % len(PALETTE)], rank // len(PALETTE)
             points = sizes.sides[sizes.label == label]
@@ -188,7 +188,7 @@ class _Painter:
     def densities(self) -> Figure:
         figure, panels = new_figure(WIDTH, 3.4, 1, 2)
         self._say_if_partial(figure, MAX_DENSITIES)
-        sizes = self.readings.sizes
+        sizes = self.measurements.sizes
         labels = [label for label in self.by_interest if self.diagnosis.classes[label].count]
         for side, axes in enumerate(panels):
             for label, colour in zip(labels[:MAX_DENSITIES], PALETTE):
@@ -220,7 +220,9 @@ class _Painter:
             )
             if pair.errors and np.isfinite(pair.bc + pair.mi) and not crowded:
                 named.append((pair.bc, pair.mi))
-                a, b = (self.names[self.readings.classes.index(name)] for name in (pair.a, pair.b))
+                a, b = (
+                    self.names[self.measurements.classes.index(name)] for name in (pair.a, pair.b)
+                )
                 side = "right" if pair.bc > 0.6 else "left"
                 place = dict(xytext=(0, 9), textcoords="offset points", ha=side, size=8)
                 axes.annotate(f"{a} – {b}", (pair.bc, pair.mi), **place)

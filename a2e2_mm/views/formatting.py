@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, Iterator
 
-from a2e2_mm.result import Diagnosis, Verdict
+from a2e2_mm.diagnosis.result import Diagnosis, Verdict
 
 VERDICT_COLUMNS = ("case", "metric", "value", "source", "errors", "remedy")
 

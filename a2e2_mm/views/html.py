@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from a2e2_mm.result import Diagnosis
+from a2e2_mm.diagnosis.result import Diagnosis
 from a2e2_mm.views.crops import Cropper, data_uri
 from a2e2_mm.views.formatting import nothing_found, number
 
@@ -46,6 +46,6 @@ def write_report(
         cards=[(verdict, cropper.groups(verdict)) for verdict in diagnosis.verdicts[:MAX_CARDS]],
         figures={name: file_uri(folder / "figures" / f"{name}.png") for name in figures},
         pairs=pairs[:MAX_PAIR_ROWS],
-        axis_names=diagnosis.readings.sizes.axis_names,
+        axis_names=diagnosis.measurements.sizes.axis_names,
         nothing_found=nothing_found(diagnosis),
     )

@@ -8,14 +8,14 @@ from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any, Mapping
 
-from a2e2_mm.archive import FORMAT_VERSION
-from a2e2_mm.paper_checks import correlations, modality
-from a2e2_mm.result import Diagnosis
+from a2e2_mm.diagnosis.paper_checks import correlations, modality
+from a2e2_mm.diagnosis.result import Diagnosis
+from a2e2_mm.evidence.archive import FORMAT_VERSION
 
 
 def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
-    readings = diagnosis.readings
-    evidence, fit = readings.evidence, readings.evidence.fit
+    measurements = diagnosis.measurements
+    evidence, fit = measurements.evidence, measurements.evidence.fit
     run = {
         key: value for key, value in vars(evidence.run).items() if key not in ("config", "metrics")
     }
@@ -25,12 +25,12 @@ def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
     tiers = [pair.tier for pair in diagnosis.pairs]
     document = {
         "format_version": FORMAT_VERSION,
-        **{key: value for key, value in vars(diagnosis).items() if key != "readings"},
+        **{key: value for key, value in vars(diagnosis).items() if key != "measurements"},
         "tier_counts": {tier: tiers.count(tier) for tier in ("valid", "top2", "one-sided")},
-        "confusion": readings.outcomes
+        "confusion": measurements.outcomes
         and {
-            "labels": [*readings.classes, "background"],
-            "matrix": readings.outcomes.confusion.matrix.tolist(),
+            "labels": [*measurements.classes, "background"],
+            "matrix": measurements.outcomes.confusion.matrix.tolist(),
         },
         "posterior": fit
         and {

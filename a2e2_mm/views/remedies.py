@@ -6,7 +6,7 @@ import math
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
-from a2e2_mm.archive import FORMAT_VERSION
+from a2e2_mm.evidence.archive import FORMAT_VERSION
 from a2e2_mm.remedies.comparison import Comparison, Observation
 from a2e2_mm.remedies.plan import Remedy
 from a2e2_mm.remedies.predictions import PREDICTIONS_FILE, as_records

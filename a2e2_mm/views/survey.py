@@ -9,7 +9,7 @@ from typing import Any, Iterator, Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from a2e2_mm.archive import FORMAT_VERSION
+from a2e2_mm.evidence.archive import FORMAT_VERSION
 from a2e2_mm.labels.annotations import rotated_corners
 from a2e2_mm.uncertainty.box_errors import BOX_PARTS
 from a2e2_mm.uncertainty.calibration import ACTIONS

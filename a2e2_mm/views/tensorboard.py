@@ -10,8 +10,8 @@ from typing import Any, Iterator, Sequence
 import numpy as np
 from PIL import Image
 
-from a2e2_mm.result import Diagnosis
-from a2e2_mm.verdicts.breakdown import PRECEDENCE
+from a2e2_mm.diagnosis.breakdown import PRECEDENCE
+from a2e2_mm.diagnosis.result import Diagnosis
 from a2e2_mm.views.formatting import VERDICT_COLUMNS, nothing_found, verdict_rows
 
 CLASS_SCALARS = ("bias_variance", "retention", "precision", "recall", "ap")
@@ -29,7 +29,7 @@ def pairs_to_tag(diagnosis: Diagnosis, earlier: Sequence[tuple[str, str]]) -> li
 
     An untrained model confuses everything, so running estimates leave half the places free.
     """
-    limit = diagnosis.readings.evidence.settings.max_pair_tags
+    limit = diagnosis.measurements.evidence.settings.max_pair_tags
     judged = {verdict.classes for verdict in diagnosis.prescribed}
     ranked = sorted(
         diagnosis.pairs,
@@ -49,7 +49,7 @@ def write(
     with_metrics: bool,
 ) -> None:
     """``with_metrics`` adds those that MMEngine's own backend would write, were there one."""
-    step = diagnosis.readings.evidence.run.step
+    step = diagnosis.measurements.evidence.run.step
     metrics = {**diagnosis.metrics, **summary(diagnosis)} if with_metrics else {}
     for tag, value in (*metrics.items(), *_scalars(diagnosis, pairs)):
         if isinstance(value, (int, float)) and math.isfinite(value):
@@ -63,7 +63,7 @@ def write(
 
 
 def _scalars(diagnosis: Diagnosis, pairs: Sequence[tuple[str, str]]) -> Iterator[tuple[str, float]]:
-    if fit := diagnosis.readings.evidence.fit:
+    if fit := diagnosis.measurements.evidence.fit:
         yield "a2e2/prior_precision", fit.prior_precision
         yield "a2e2/is_running_estimate", float(fit.running)
     for share, count in (diagnosis.error_breakdown or {}).items():

@@ -10,7 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from a2e2_mm.result import Diagnosis
+from a2e2_mm.diagnosis.result import Diagnosis
 from a2e2_mm.views.formatting import VERDICT_COLUMNS, nothing_found, number, verdict_rows
 
 MAX_INCONCLUSIVE = 10
@@ -49,7 +49,7 @@ def _metric(value: object) -> str:
 
 
 def _sizes(diagnosis: Diagnosis) -> str:
-    sides = f"{', '.join(diagnosis.readings.sizes.axis_names)} ({diagnosis.geometry.unit})"
+    sides = f"{', '.join(diagnosis.measurements.sizes.axis_names)} ({diagnosis.geometry.unit})"
     rows = (
         (row.name, *map(number, (row.count, row.size_mean, row.cv, row.excess_cv)))
         for row in diagnosis.classes

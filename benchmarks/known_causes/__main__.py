@@ -7,9 +7,9 @@ from typing import Callable, Sequence
 
 from scipy.stats import binomtest
 
-from a2e2_mm.diagnosis import diagnose
-from a2e2_mm.plugin.loading import quiet_upstream
-from a2e2_mm.verdicts.breakdown import PRECEDENCE
+from a2e2_mm.diagnosis.breakdown import PRECEDENCE
+from a2e2_mm.diagnosis.diagnose import diagnose
+from a2e2_mm.plugin.runtime.loading import quiet_upstream
 from benchmarks.known_causes.baselines import BASELINES, tuned
 from benchmarks.known_causes.families import DEVELOPMENT, HELD_OUT
 from benchmarks.known_causes.scoring import Answer, misses_and_false_remedies, tally

@@ -6,7 +6,7 @@ from typing import Any, Callable, Dict, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
-from a2e2_mm.readings import take_readings
+from a2e2_mm.measure.measurements import take_measurements
 from benchmarks.known_causes.scoring import Answer, tally
 from benchmarks.known_causes.trials import Trial
 
@@ -27,19 +27,19 @@ class Facts(NamedTuple):
 
 
 def facts_of(trial: Trial) -> Facts:
-    readings: Any = take_readings(trial.evidence_at_prior_1)
-    matrix = readings.outcomes.confusion.matrix[:-1]
+    measurements: Any = take_measurements(trial.evidence_at_prior_1)
+    matrix = measurements.outcomes.confusion.matrix[:-1]
     shares = matrix[:, :-1] / matrix.sum(axis=1, keepdims=True)
     return Facts(
-        readings.classes,
-        readings.train_count,
+        measurements.classes,
+        measurements.train_count,
         shares.diagonal(),
         shares - np.diag(shares.diagonal()),
-        readings.labelled.bc[0],
-        readings.labelled.dispersion.excess[0].max(axis=1),
-        readings.biases.variance[0],
-        readings.outcomes.retention[0],
-        readings.contest.mi_sampled,
+        measurements.labelled.bc[0],
+        measurements.labelled.dispersion.excess[0].max(axis=1),
+        measurements.biases.variance[0],
+        measurements.outcomes.retention[0],
+        measurements.contest.mi_sampled,
     )
 
 

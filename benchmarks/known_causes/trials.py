@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from a2e2_mm.evidence import Evidence, Run
+from a2e2_mm.evidence.records import Evidence, Run
 from a2e2_mm.settings import Settings
 from benchmarks.detectors import CACHE
 from benchmarks.known_causes.cases import Cause
@@ -42,8 +42,8 @@ def _evidence_at_two_priors(folder: Path, settings: Settings) -> list[Evidence]:
     from mmengine.runner import Runner
 
     from a2e2_mm.plugin.examination import Examination
-    from a2e2_mm.plugin.isolation import undisturbed
-    from a2e2_mm.plugin.loading import load_config, load_model
+    from a2e2_mm.plugin.runtime.isolation import undisturbed
+    from a2e2_mm.plugin.runtime.loading import load_config, load_model
 
     config = load_config(folder / "config.py")
     model, _ = load_model(config, next(folder.glob("*.pth")), trusted=False)
@@ -66,7 +66,7 @@ def _evidence_at_two_priors(folder: Path, settings: Settings) -> list[Evidence]:
 
 
 def _at_prior_1(posterior: Any, settings: Settings) -> Any:
-    from a2e2_mm.posterior import draw_samples
+    from a2e2_mm.evidence.posterior import draw_samples
 
     fit = replace(posterior.fit, prior_precision=1.0)
     curvatures = posterior.weight_curvature, fit.bias_curvature

@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 from typing import Any, Callable, Iterable
 
-from a2e2_mm.plugin.loading import load_config, quiet_upstream
+from a2e2_mm.plugin.runtime.loading import load_config, quiet_upstream
 from benchmarks.detectors import cached
 from benchmarks.speed import arrays, commands, overheads
 from benchmarks.speed.clocks import FOLDER, Row

@@ -9,11 +9,11 @@ from typing import Any, Iterator
 import numpy as np
 import torch
 
-from a2e2_mm.detections.average_precision import average_precision
-from a2e2_mm.detections.confusion import confusion
-from a2e2_mm.detections.overlap import overlaps
-from a2e2_mm.plugin.curvature import Curvature
-from a2e2_mm.resampling import Bootstrap
+from a2e2_mm.measure.average_precision import average_precision
+from a2e2_mm.measure.confusion import confusion
+from a2e2_mm.measure.overlap import overlaps
+from a2e2_mm.measure.resampling import Bootstrap
+from a2e2_mm.plugin.model.curvature import Curvature
 from benchmarks.boxes import as_upstream, random_scenes
 from benchmarks.speed.clocks import Row, medians, seconds
 

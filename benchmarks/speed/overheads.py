@@ -14,7 +14,7 @@ from mmengine.runner import Runner
 
 from a2e2_mm import diagnose_checkpoint, run_demo
 from a2e2_mm.demo.airfield import AIRFIELD
-from a2e2_mm.plugin.loading import load_config, load_model
+from a2e2_mm.plugin.runtime.loading import load_config, load_model
 from benchmarks.detectors import cached
 from benchmarks.speed.clocks import FOLDER, REPEATS, Row, python, seconds, stopwatch
 
@@ -22,7 +22,7 @@ DEMO = FOLDER / "demo"
 HOOK = "a2e2_mm.plugin.hook.A2E2Hook"
 STAGES = "before_train before_train_epoch after_train_iter before_val_epoch after_val after_train"
 OF_VALIDATION = (
-    "a2e2_mm.plugin.recorder.Recorder.record",
+    "a2e2_mm.plugin.model.recorder.Recorder.record",
     "a2e2_mm.plugin.evaluator.A2E2Evaluator._diagnose",
     "a2e2_mm.plugin.publisher.write_directory",
 )
@@ -137,7 +137,9 @@ def whole_process() -> Iterator[Row]:
             + python(
                 tools / "analysis_tools/confusion_matrix.py", out / "config.py", out / "r.pkl", out
             )[0],
-            python("-c", "from a2e2_mm.plugin.stack import *; require_stack(rotated=True)")[0],
+            python("-c", "from a2e2_mm.plugin.runtime.stack import *; require_stack(rotated=True)")[
+                0
+            ],
         )
         for _ in range(REPEATS)
     ]

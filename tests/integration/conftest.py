@@ -9,7 +9,7 @@ import pytest
 from a2e2_mm import run_demo
 from a2e2_mm.demo.airfield import AIRFIELD
 from a2e2_mm.demo.drawing import draw_airfield
-from a2e2_mm.plugin.stack import require_stack
+from a2e2_mm.plugin.runtime.stack import require_stack
 
 require_stack(rotated=True)
 

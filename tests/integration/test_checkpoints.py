@@ -8,10 +8,10 @@ import torch
 
 from a2e2_mm import A2E2Error, Evidence, Settings, diagnose, diagnose_checkpoint
 from a2e2_mm.cli import main
-from a2e2_mm.plugin import stack
-from a2e2_mm.plugin.checkpoint import read_checkpoint
 from a2e2_mm.plugin.examination import Examination
-from a2e2_mm.plugin.loading import load_config
+from a2e2_mm.plugin.runtime import stack
+from a2e2_mm.plugin.runtime.checkpoint import read_checkpoint
+from a2e2_mm.plugin.runtime.loading import load_config
 from tests.cases import dota_line
 from tests.integration.conftest import dumped, events_in
 
@@ -167,5 +167,5 @@ def test_sizes_come_from_raw_corners_under_every_angle_convention(config, tmp_pa
     labels = Examination(
         load_config(dumped(config, tmp_path / "c.py")), Settings(), None, print
     ).annotations
-    sides = diagnose(Evidence(labels, Settings(axes="body-wing"))).readings.sizes.sides
+    sides = diagnose(Evidence(labels, Settings(axes="body-wing"))).measurements.sizes.sides
     assert sides == pytest.approx(np.tile([58, 64], (5, 1)), abs=0.02)

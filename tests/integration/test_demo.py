@@ -19,7 +19,7 @@ import a2e2_mm
 from a2e2_mm import Evidence, diagnose
 from a2e2_mm.cli import main
 from a2e2_mm.demo.airfield import PLANTED
-from a2e2_mm.plugin.loading import load_config
+from a2e2_mm.plugin.runtime.loading import load_config
 from a2e2_mm.remedies.config_text import config_text
 from tests.cases import prescribed
 from tests.conftest import ROOT

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from a2e2_mm import Evidence, diagnose, diagnose_checkpoint
 from a2e2_mm.demo.airfield import AIRFIELD
-from a2e2_mm.labels.formats import read_labels
+from a2e2_mm.labels.reading import read_labels
 from tests.conftest import ROOT
 from tests.integration.conftest import HOOK, dumped, runner_for
 

@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from a2e2_mm import Evidence, Settings
-from a2e2_mm.plugin.checkpoint import read_checkpoint
+from a2e2_mm.evidence.posterior import Posterior
 from a2e2_mm.plugin.examination import Examination
-from a2e2_mm.plugin.fitting import fingerprint
-from a2e2_mm.plugin.loading import load_model
-from a2e2_mm.posterior import Posterior
+from a2e2_mm.plugin.model.fitting import fingerprint
+from a2e2_mm.plugin.runtime.checkpoint import read_checkpoint
+from a2e2_mm.plugin.runtime.loading import load_model
 from tests.integration.conftest import HOOK, dumped, events_in, python, runner_for, upstream_tool
 
 EMA = dict(type="EMAHook", momentum=0.3, update_buffers=True)
@@ -141,8 +141,8 @@ def test_the_evaluator_can_be_named_in_a_config(demo, config, hooked, no_figures
 @pytest.mark.parametrize(
     "broken",
     [
-        "curvature.Curvature.add",
-        "roi_tap.RoiTap.take",
+        "model.curvature.Curvature.add",
+        "model.roi_tap.RoiTap.take",
         "publisher.diagnose",
         "examination.read_gsd",
     ],

@@ -4,13 +4,13 @@ import torch
 from mmrotate.evaluation import DOTAMetric, eval_rbbox_map
 
 from a2e2_mm import Settings
-from a2e2_mm.detections.average_precision import average_precision
-from a2e2_mm.detections.overlap import overlaps
-from a2e2_mm.plugin.curvature import Curvature
+from a2e2_mm.measure.average_precision import average_precision
+from a2e2_mm.measure.collapsed import bias_variance
+from a2e2_mm.measure.overlap import overlaps
 from a2e2_mm.plugin.examination import Examination
-from a2e2_mm.plugin.loading import load_config, load_model
+from a2e2_mm.plugin.model.curvature import Curvature
+from a2e2_mm.plugin.runtime.loading import load_config, load_model
 from a2e2_mm.plugin.serial_metric import SerialDOTAMetric
-from a2e2_mm.sources.collapsed import bias_variance
 from benchmarks.boxes import as_upstream, random_scenes
 
 

@@ -17,8 +17,8 @@ TRAIN = """
 import sys, torch
 from mmengine import Config
 from mmengine.runner import Runner
-from a2e2_mm.plugin.ranks import finish_rank
-from a2e2_mm.plugin.roi_tap import RoiTap
+from a2e2_mm.plugin.runtime.ranks import finish_rank
+from a2e2_mm.plugin.model.roi_tap import RoiTap
 torch.distributed.init_process_group("gloo")
 if sys.argv[2] == "failing" and torch.distributed.get_rank() == 1:
     RoiTap.take = lambda *arguments: 1 / 0
@@ -73,7 +73,7 @@ def seven_images(demo, config, tmp_path):
 )
 def test_one_and_two_ranks_agree(demo, seven_images, tmp_path, launch, launcher, batch, no_figures):
     files = dumped(seven_images, tmp_path / "c.py"), demo / "epoch_32.pth"
-    one = diagnose_checkpoint(*files, tmp_path / "one").readings.evidence
+    one = diagnose_checkpoint(*files, tmp_path / "one").measurements.evidence
     options = ["--launcher", launcher, "--cfg-options", f"val_dataloader.batch_size={batch}"]
     output = launch(ROOT / "tools/diagnose.py", *files, "--work-dir", tmp_path / "two", *options)
     assert output.count("The report is") == 1

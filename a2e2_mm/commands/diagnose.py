@@ -1,0 +1,99 @@
+"""Diagnose a checkpoint that already exists. Nothing is written outside the work directory."""
+
+from __future__ import annotations
+
+import copy
+import os
+from pathlib import Path
+from typing import Any, Callable, Literal, Mapping
+
+from a2e2_mm.diagnosis.result import Diagnosis
+from a2e2_mm.errors import A2E2Error
+from a2e2_mm.plugin.runtime.loading import hook_options, load_config, load_model, quiet_upstream
+from a2e2_mm.settings import Settings
+from a2e2_mm.staging import claim
+
+
+@quiet_upstream()
+def diagnose_checkpoint(
+    config: str | os.PathLike[str],
+    checkpoint: str | os.PathLike[str],
+    work_dir: str | os.PathLike[str],
+    *,
+    split: Literal["val", "test"] = "val",
+    cfg_options: Mapping[str, Any] | None = None,
+    launcher: str = "none",
+    trust_checkpoint: bool = False,
+    say: Callable[[str], None] = print,
+    **options: Any,
+) -> Diagnosis | None:
+    """Write a diagnosis to ``work_dir``, and return it on the main rank.
+
+    ``options`` are the fields of ``Settings``. They override those of a hook in the config.
+    """
+    Settings.from_options(options)
+    weights_file, folder = Path(checkpoint), Path(work_dir)
+    if not weights_file.is_file():
+        raise A2E2Error(f"There is no checkpoint at {checkpoint}.")
+    claim(folder, "diagnosis.json")
+    loaded = load_config(config, cfg_options)
+
+    from mmengine.dist import is_main_process
+    from mmengine.runner import Runner
+
+    from a2e2_mm.plugin.evaluation_pass import evaluation_pass
+    from a2e2_mm.plugin.examination import Examination, run_at
+    from a2e2_mm.plugin.publisher import Publisher
+    from a2e2_mm.plugin.runtime.checkpoint import check_classes
+    from a2e2_mm.plugin.runtime.ranks import agreed, join_process_group
+
+    join_process_group(launcher, dict(loaded.get("env_cfg", {}).get("dist_cfg", {})))
+    say = say if is_main_process() else lambda _: None
+
+    def set_up() -> tuple[Any, ...]:
+        folder.mkdir(parents=True, exist_ok=True)
+        model, meta = load_model(loaded, weights_file, trust_checkpoint)
+        evaluator = _evaluator(loaded, split, folder)
+        settings = Settings.from_options({**hook_options(loaded), **evaluator.options, **options})
+        examination = Examination(loaded, settings, split, say)
+        check_classes(meta, examination.annotations.classes)
+        if not (examination.annotations.split[examination.annotations.image] == split).any():
+            raise A2E2Error(f"The {split} split has no labels, so nothing can be judged on it.")
+        examination.examine(model)
+        return model, meta, evaluator, examination
+
+    model, meta, evaluator, examination = agreed(set_up)
+    examination.fit([folder, weights_file.parent])
+
+    dataset = examination.datasets[split]
+    loader_config = {**loaded[f"{split}_dataloader"], "dataset": dataset}
+    loader = Runner.build_dataloader(loader_config, seed=examination.settings.seed)
+    evaluator.dataset_meta, evaluator.hooked = dataset.metainfo, True
+    publisher = Publisher(folder, folder / "tensorboard", say)
+    run = run_at(loaded, meta.get("epoch", 0), meta.get("iter", 0), str(weights_file.resolve()))
+    evaluator.begin(examination, publisher, run)
+    evaluation_pass(model, loader, evaluator, (loaded.get(f"{split}_cfg") or {}).get("fp16", False))
+    evaluator.conclude(len(loader.dataset), guard=lambda work: work())
+    return publisher.diagnosis
+
+
+def _evaluator(config: Any, split: str, folder: Path) -> Any:
+    """The config's own metrics in an ``A2E2Evaluator``, with their files kept in ``folder``."""
+    from a2e2_mm.plugin.evaluator import A2E2Evaluator
+
+    described = copy.deepcopy(config.get(f"{split}_evaluator")) or []
+    options = dict(described) if "metrics" in described else {"metrics": described}
+    for key in ("type", "_scope_"):
+        options.pop(key, None)
+    metrics = options.pop("metrics")
+    metrics = list(metrics) if isinstance(metrics, (list, tuple)) else [metrics]
+    for metric in metrics:
+        if metric["type"] in ("DOTAMetric", "mmrotate.DOTAMetric"):
+            metric["type"] = "SerialDOTAMetric"
+        for key in ("outfile_prefix", "out_file_path"):
+            if metric.get(key):
+                metric[key] = str(folder / Path(metric[key]).name)
+    evaluator = A2E2Evaluator(metrics, **options)
+    for metric in evaluator.metrics:
+        metric.collect_dir = str(folder / ".collect")
+    return evaluator

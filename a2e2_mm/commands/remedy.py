@@ -1,0 +1,67 @@
+"""``a2e2 remedy`` and ``a2e2 compare``: act on the verdicts, and check what that did."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Mapping
+
+from a2e2_mm.diagnosis.diagnose import diagnose
+from a2e2_mm.errors import A2E2Error
+from a2e2_mm.evidence.records import Evidence
+from a2e2_mm.remedies import configs
+from a2e2_mm.remedies.comparison import Comparison, compare
+from a2e2_mm.remedies.config_text import read_config
+from a2e2_mm.remedies.plan import Planner, Remedy
+from a2e2_mm.remedies.predictions import Prediction, from_records, predictions_for, read_predictions
+from a2e2_mm.settings import PathLike
+from a2e2_mm.staging import claim
+from a2e2_mm.views.remedies import write_comparison_folder, write_remedies_folder
+
+
+def write_remedies(
+    run_dir: PathLike,
+    work_dir: PathLike,
+    *,
+    times: int = 10,
+    images: int | None = None,
+    split_at: Mapping[str, float] | None = None,
+    control_class: str | None = None,
+    equal_length: bool = False,
+) -> list[Remedy]:
+    """Write a config for each verdict that training can act on, and what it should move."""
+    evidence = Evidence.load(Path(run_dir))
+    if evidence.detections is None or "train" not in evidence.annotations.split:
+        raise A2E2Error(f"{run_dir} has no scored model with a training set, so nothing to treat.")
+    claim(Path(work_dir), "remedies.json")
+    remedies = Planner(diagnose(evidence), times, images).remedies(split_at or {}, control_class)
+    files = configs.config_files(evidence, remedies, equal_length)
+    write_remedies_folder(remedies, files, equal_length, Path(work_dir))
+    return remedies
+
+
+def compare_runs(
+    before: PathLike,
+    after: PathLike,
+    work_dir: PathLike | None = None,
+    *,
+    predictions: PathLike | None = None,
+) -> Comparison:
+    """Judge the predictions in a file, else those of AFTER's remedy, else BEFORE's verdicts."""
+    old, new = Evidence.load(Path(before)), Evidence.load(Path(after))
+    comparison = compare(old, new, _predictions(old, new, predictions))
+    if not comparison.cases:
+        raise A2E2Error("Nothing was predicted to move: BEFORE has no collapsed or contested case.")
+    if work_dir is not None:
+        claim(Path(work_dir), "comparison.json")
+        write_comparison_folder(comparison, Path(work_dir))
+    return comparison
+
+
+def _predictions(before: Evidence, after: Evidence, file: PathLike | None) -> list[Prediction]:
+    applied = read_config(after.run.config or "{}").get(configs.REMEDY_KEY, {})
+    if file is not None:
+        return read_predictions(Path(file), applied.get("name"))
+    if applied:
+        return from_records(applied.get("predictions"), "AFTER's config")
+    diagnosis = diagnose(before)
+    return predictions_for(diagnosis.reducible, diagnosis.verdicts)

@@ -1,0 +1,60 @@
+"""``a2e2 geometry`` and ``a2e2 report``: a diagnosis that needs no model."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Iterable, Sequence
+
+from a2e2_mm.diagnosis.diagnose import diagnose
+from a2e2_mm.diagnosis.result import Diagnosis
+from a2e2_mm.errors import A2E2Error
+from a2e2_mm.evidence.records import EVIDENCE_FILE, Evidence
+from a2e2_mm.labels.gsd import read_gsd
+from a2e2_mm.labels.images import with_image_paths
+from a2e2_mm.labels.reading import read_labels
+from a2e2_mm.settings import MODEL_SETTINGS, PathLike, Settings
+from a2e2_mm.staging import claim
+from a2e2_mm.views.directory import write_directory
+
+
+def diagnose_labels(
+    paths: PathLike | Iterable[PathLike],
+    work_dir: PathLike | None = None,
+    *,
+    label_format: str | None = None,
+    classes: Sequence[str] | None = None,
+    **options: Any,
+) -> Diagnosis:
+    """BC, CV and risks from label files alone. ``options`` are the fields of ``Settings``."""
+    settings = Settings.from_options(options)
+    listed = [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)
+    annotations = read_labels(map(Path, listed), label_format, classes)
+    if not len(annotations.label):
+        raise A2E2Error(f"There is no box in {', '.join(map(str, listed))}.")
+    if work_dir is not None:
+        claim(Path(work_dir), "diagnosis.json")
+        annotations = with_image_paths(annotations)
+        if (Path(work_dir) / EVIDENCE_FILE).exists() and Evidence.load(Path(work_dir)).run.split:
+            raise A2E2Error(f"{work_dir} holds a model's diagnosis. Choose another --work-dir.")
+    return _diagnose_into(work_dir, Evidence(annotations, settings))
+
+
+def rediagnose(run_dir: PathLike, work_dir: PathLike | None = None, **options: Any) -> Diagnosis:
+    """Verdicts and report again from stored evidence, in place unless ``work_dir`` is given."""
+    evidence = Evidence.load(Path(run_dir))
+    settings = Settings.from_options({**vars(evidence.settings), **options})
+    for name in MODEL_SETTINGS:
+        if getattr(settings, name) != getattr(evidence.settings, name):
+            raise A2E2Error(f"Changing {name} takes the model: run `a2e2 diagnose` again.")
+    claim(Path(work_dir or run_dir), "diagnosis.json")
+    return _diagnose_into(work_dir or run_dir, replace(evidence, settings=settings))
+
+
+def _diagnose_into(work_dir: PathLike | None, evidence: Evidence) -> Diagnosis:
+    gsd = read_gsd(evidence.settings.gsd, evidence.annotations)
+    diagnosis = diagnose(replace(evidence, settings=replace(evidence.settings, gsd=gsd)))
+    if work_dir is not None:
+        write_directory(diagnosis, Path(work_dir))
+    return diagnosis

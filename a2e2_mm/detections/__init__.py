@@ -1,1 +1,0 @@
-"""Detections against the truth: overlap, one-to-one matching, confusion and AP."""

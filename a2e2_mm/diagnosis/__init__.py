@@ -1,0 +1,1 @@
+"""From measurements to a diagnosis: the rules, the result and its wording."""

@@ -1,0 +1,35 @@
+"""The one function that turns evidence into a diagnosis."""
+
+from __future__ import annotations
+
+from a2e2_mm.diagnosis.breakdown import share_out
+from a2e2_mm.diagnosis.notes import notes_on
+from a2e2_mm.diagnosis.result import Diagnosis
+from a2e2_mm.diagnosis.rules import Rules
+from a2e2_mm.diagnosis.signs import read_signs
+from a2e2_mm.diagnosis.tables import class_rows, geometry_summary, pair_rows
+from a2e2_mm.diagnosis.wording import verdict_for
+from a2e2_mm.evidence.records import Evidence
+from a2e2_mm.measure.measurements import take_measurements
+
+
+def diagnose(evidence: Evidence) -> Diagnosis:
+    measurements = take_measurements(evidence)
+    rules = Rules(read_signs(measurements), evidence.settings.min_confusion)
+    findings = rules.findings()
+    accounted, breakdown = share_out(findings, rules.signs.confusion[0].astype(int))
+    verdicts = [verdict_for(*pair, rules, measurements) for pair in zip(findings, accounted)]
+    verdicts.sort(
+        key=lambda v: (v.source == "inconclusive", -v.errors_at_stake, -v.errors, -v.value)
+    )
+    geometry = geometry_summary(measurements)
+    return Diagnosis(
+        metrics=evidence.run.metrics,
+        geometry=geometry,
+        classes=class_rows(measurements, rules.wide[0] & rules.wide_at_any_scale),
+        pairs=pair_rows(measurements),
+        verdicts=verdicts,
+        error_breakdown=breakdown if measurements.outcomes else None,
+        notes=list(notes_on(measurements, geometry, bool(rules.trained))),
+        measurements=measurements,
+    )

@@ -1,0 +1,131 @@
+"""A diagnosis. Tables, JSON, CSV, TensorBoard and HTML are views of it. NaN means undefined."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Tuple
+
+from a2e2_mm.measure.measurements import Measurements
+
+XY = Tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Geometry:
+    unit: str
+    axes: str
+    axes_reason: str
+    noise_floor: XY
+    noise_floor_method: str
+    size_verdicts_withheld: str | None
+    repeated_objects: int
+    unknown_scale_images: list[str]
+    zero_area_boxes: list[str]
+    suspect_boxes: list[dict[str, Any]]
+    reasons: dict[str, str]  # Why each undefined value is so.
+
+
+@dataclass(frozen=True)
+class ClassRow:
+    name: str
+    count: int
+    train_count: int
+    evaluated_count: int
+    size_mean: XY
+    cv: XY
+    excess_cv: XY
+    heterogeneity: str  # "consistent" above the floor, else "inconclusive": never "absent".
+    bias_variance: float
+    bias_variance_rank: float
+    toward: str | None  # The class that shares most of its bias's curvature.
+    positive_rois: float
+    retention: float
+    precision: float
+    recall: float
+    ap: float
+    intervals: dict[str, Any]
+    reasons: dict[str, str]
+
+
+@dataclass(frozen=True)
+class PairRow:
+    a: str
+    b: str
+    bc: float
+    mi: float
+    mi_sampled: float
+    total_entropy: float
+    total_entropy_sampled: float
+    aleatoric_entropy: float
+    aleatoric_entropy_sampled: float
+    tier: str | None
+    rois: int
+    errors: float  # A whole number, or NaN without detections.
+    intervals: dict[str, Any]
+    reasons: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    source: str  # One of the four, or "inconclusive".
+    suspected: str | None  # The source that an inconclusive verdict leans to.
+    classes: tuple[str, ...]
+    metric: str
+    value: float
+    interval: XY
+    toward: str | None
+    side: int | None  # For heterogeneity: which of the two axes varies.
+    summary: str
+    remedy: str  # For an inconclusive verdict, what would settle it.
+    rule: str
+    evidence: list[str]
+    counts: dict[str, Any]
+    errors: int  # Those that it alone accounts for.
+    errors_at_stake: int
+    unstable: bool
+    instability: list[str]
+    reasons: dict[str, str]
+
+    @property
+    def case(self) -> str:
+        return " – ".join(self.classes)
+
+
+@dataclass(frozen=True)
+class Check:
+    """One of the paper's checks. None of them drives a verdict."""
+
+    name: str
+    statistic: str
+    value: float
+    p_value: float
+    n: int
+    in_the_paper: str
+    reasons: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    metrics: dict[str, Any]
+    geometry: Geometry
+    classes: list[ClassRow]
+    pairs: list[PairRow]
+    verdicts: list[Verdict]
+    error_breakdown: dict[str, int] | None
+    notes: list[str]
+    measurements: Measurements = field(repr=False)
+
+    @property
+    def running(self) -> bool:
+        """Whether its posterior is only an estimate from training's own RoIs."""
+        fit = self.measurements.evidence.fit
+        return fit is not None and fit.running
+
+    @property
+    def prescribed(self) -> list[Verdict]:
+        return [verdict for verdict in self.verdicts if verdict.source != "inconclusive"]
+
+    @property
+    def reducible(self) -> list[Verdict]:
+        """Those that more data can help."""
+        return [v for v in self.verdicts if v.source in ("collapsed", "contested")]

@@ -1,0 +1,1 @@
+"""What a run stores, so that a diagnosis can be redone without the model."""

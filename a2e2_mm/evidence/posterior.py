@@ -1,0 +1,105 @@
+"""A diagonal Laplace posterior on the classifier's last layer.
+
+Shapes: S stages (1 unless a cascade), C classes, background last, D features, M samples, R RoIs.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from a2e2_mm.evidence import archive
+from a2e2_mm.measure.collapsed import BIAS_PRIOR, bias_variance
+
+POSTERIOR_FILE = "posterior.npz"
+PRIOR_FACTORS = (1.0, 0.1, 10.0)  # Verdicts use the first, and must survive the other two.
+
+
+@dataclass(frozen=True)
+class CloseCalls:
+    """The K positive RoIs that the training images' classes came nearest to losing."""
+
+    image: np.ndarray  # (K,) in the annotations
+    label: np.ndarray  # (K,)
+    rival: np.ndarray  # (K,)
+    disagreement: np.ndarray  # (K,) the samples' standard deviation of p(label), against the rival
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What a diagnosis needs from the pass over the training images. Its size is free of D."""
+
+    prior_precision: float
+    running: bool  # Estimated from training's own RoIs while the weights moved.
+    images_fitted: int
+    positive_rois: np.ndarray  # (C,)
+    weight_variance: np.ndarray  # (C,) the mean σ²_W
+    bias_curvature: np.ndarray  # (S, C + 1, C + 1) summed diag(p) - p pᵀ
+    fitted_images: np.ndarray  # (F,) in the annotations
+    image_curvature: np.ndarray  # (F, S, C) each one's part of that diagonal
+    close_calls: CloseCalls
+
+
+@dataclass(frozen=True)
+class Posterior:
+    fingerprint: str  # Of the weights, classes, training labels and settings behind it.
+    weight_curvature: np.ndarray  # (S, C + 1, D) summed p (1 - p) z²
+    weight_samples: np.ndarray  # (M, S, C + 1, D) offsets from the trained weights
+    bias_samples: np.ndarray  # (M, S, C + 1)
+    fit: Fit
+
+    def save(self, path: Path) -> None:
+        archive.save(self, path)
+
+    @classmethod
+    def load(cls, path: Path) -> Posterior:
+        return archive.load(path, cls, Fit, CloseCalls)
+
+    @cached_property
+    def variance_map(self) -> tuple[np.ndarray, np.ndarray]:
+        """A and b, where z² A + b is each logit's variance (Eq. 5) at each of the three priors.
+
+        z is the stages' features side by side. Shapes are (S D, 3, C + 1) and (3, C + 1).
+        """
+        stages = len(self.weight_curvature)
+        priors = np.array(PRIOR_FACTORS)[:, None, None, None] * self.fit.prior_precision
+        weights = (1 / (self.weight_curvature + priors) / stages**2).transpose(1, 3, 0, 2)
+        diagonal = np.diagonal(self.fit.bias_curvature, axis1=1, axis2=2)
+        biases = [bias_variance(diagonal, BIAS_PRIOR * factor) for factor in PRIOR_FACTORS]
+        return np.concatenate(list(weights)).astype(np.float32), np.array(biases, np.float32)
+
+    @cached_property
+    def sample_map(self) -> tuple[np.ndarray, np.ndarray]:
+        """A and b, where z A + b is each sample's offset from the logits: (S D, M, C + 1)."""
+        weights = self.weight_samples.transpose(1, 3, 0, 2) / len(self.weight_curvature)
+        return np.concatenate(list(weights)), self.bias_samples.mean(axis=1)
+
+
+def marginal_likelihood_prior(curvature: np.ndarray, weights: np.ndarray) -> float:
+    """MacKay's fixed point: the precision is the count of well-determined weights over ‖W‖²."""
+    prior, norm = 1.0, float(np.square(weights, dtype=float).sum())
+    for _ in range(200):
+        determined = float((curvature / (curvature + prior)).sum())
+        prior, previous = min(max(determined / max(norm, 1e-12), 1e-4), 1e8), prior
+        if abs(prior - previous) < 1e-6 * prior:
+            break
+    return prior
+
+
+def draw_samples(
+    weight_curvature: np.ndarray, bias_curvature: np.ndarray, prior: float, count: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Offsets of the weights and biases. One seed gives the same normals at every epoch."""
+    rng = np.random.default_rng(seed)
+    precisions = (
+        weight_curvature + prior,
+        np.diagonal(bias_curvature, axis1=1, axis2=2) + BIAS_PRIOR,
+    )
+    weights, biases = (
+        rng.standard_normal((count, *p.shape), np.float32) / np.sqrt(p).astype(np.float32)
+        for p in precisions
+    )
+    return weights, biases

@@ -1,0 +1,84 @@
+"""Everything that a diagnosis reads. With this file, it can be redone without the model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from a2e2_mm.evidence import archive
+from a2e2_mm.evidence.posterior import CloseCalls, Fit
+from a2e2_mm.labels.annotations import Annotations
+from a2e2_mm.settings import Settings
+
+EVIDENCE_FILE = "evidence.npz"
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """N boxes in image order: 4 columns (x1 y1 x2 y2), 5 (x y w h angle) or 8 (corners)."""
+
+    image: np.ndarray  # (N,) in the annotations
+    label: np.ndarray  # (N,)
+    box: np.ndarray  # (N, 4 | 5 | 8)
+
+
+@dataclass(frozen=True)
+class Truth(Boxes):
+    """The evaluated split's objects, as the same kind of box as the detections."""
+
+    ignored: np.ndarray  # (N,)
+    row: np.ndarray  # (N,) in the annotations
+
+
+@dataclass(frozen=True)
+class Detections(Boxes):
+    score: np.ndarray  # (N,)
+    roi: np.ndarray  # (N,) the row in `Rois`, or -1 with no posterior
+
+
+@dataclass(frozen=True)
+class Rois:
+    """The R distinct RoIs behind the detections, over the C classes without background."""
+
+    image: np.ndarray  # (R,)
+    logits: np.ndarray  # (R, C)
+    variance: np.ndarray  # (R, 3, C) of the logits, at each of `PRIOR_FACTORS`
+    sampled_total: np.ndarray  # (R, C) from the M samples, of the top-1 class against each class
+    sampled_mi: np.ndarray  # (R, C)
+
+
+@dataclass(frozen=True)
+class Run:
+    """Where the evidence came from."""
+
+    split: str | None = None
+    step: int = 0  # The epoch, or the iteration where logs go by iteration.
+    iterations: int = 0
+    checkpoint: str | None = None
+    metrics: dict[str, Any] = field(default_factory=dict)
+    eleven_point_ap: bool = True
+    no_posterior: str | None = None  # Why there is none.
+    config: str | None = None  # The whole config as Python text, for remedies to inherit.
+
+
+@dataclass(frozen=True)
+class Evidence:
+    annotations: Annotations
+    settings: Settings = field(default_factory=Settings)
+    run: Run = field(default_factory=Run)
+    truth: Truth | None = None
+    detections: Detections | None = None
+    fit: Fit | None = None
+    rois: Rois | None = None
+
+    def save(self, path: Path) -> None:
+        archive.save(self, path)
+
+    @classmethod
+    def load(cls, path: Path) -> Evidence:
+        """``path`` is the file, or the run's directory."""
+        parts = (Annotations, Settings, Run, Truth, Detections, Fit, CloseCalls, Rois)
+        return archive.load(path if path.is_file() else path / EVIDENCE_FILE, cls, *parts)

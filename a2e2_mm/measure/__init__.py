@@ -1,0 +1,1 @@
+"""From evidence to measurements: functions of arrays. Nothing is judged here."""

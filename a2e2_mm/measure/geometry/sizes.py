@@ -1,0 +1,118 @@
+"""The two sides of each distinct object (Eq. 1), in metres wherever a GSD is known."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from a2e2_mm.labels.annotations import Annotations
+from a2e2_mm.labels.gsd import image_gsds
+from a2e2_mm.labels.patches import Scenes, scene_corners
+from a2e2_mm.measure.geometry import suspects
+from a2e2_mm.measure.geometry.axes import choose_axes, is_upright
+from a2e2_mm.measure.geometry.scale import MAX_SCALE_SPREAD, scale_spread
+from a2e2_mm.settings import Axes, Settings
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """One entry for each of the n objects that are measured."""
+
+    unit: Literal["m", "px"]
+    axes: Axes
+    axes_reason: str
+    doubt: str | None  # Why these sizes can support no verdict.
+    row: np.ndarray  # (n,) in the annotations
+    image: np.ndarray  # (n,)
+    scene: np.ndarray  # (n,)
+    label: np.ndarray  # (n,)
+    pixel: np.ndarray  # (n,) the side of a pixel, in `unit`
+    sides: np.ndarray  # (n, 2) as labelled
+    repaired: np.ndarray  # (n, 2) with swapped boxes turned back
+    swapped: np.ndarray  # (n,)
+    outlier: np.ndarray  # (n,)
+    zero_area_rows: np.ndarray
+    unknown_scale_images: np.ndarray  # Left out, because others are in metres.
+
+    @property
+    def axis_names(self) -> tuple[str, str]:
+        return ("body", "wing") if self.axes == "body-wing" else ("long side", "short side")
+
+
+def measure(
+    annotations: Annotations, scenes: Scenes, distinct: np.ndarray, settings: Settings
+) -> Sizes:
+    """Measure the objects in the mask ``distinct``."""
+    corners = scene_corners(annotations, scenes)
+    flat = has_no_area(corners)
+    gsd, axes = image_gsds(annotations, settings.gsd)[annotations.image], settings.axes
+    known = np.isfinite(gsd)
+    metric = bool(known[distinct].any())
+    row = np.flatnonzero(distinct & ~flat & (known | (not metric)))
+    corners, image, label = corners[row], annotations.image[row], annotations.label[row]
+    pixel = gsd[row] if metric else np.ones(len(row))
+    sides = np.linalg.norm(np.diff(corners[:, :3], axis=1), axis=2) * pixel[:, None]
+
+    upright = axes is None and is_upright(corners)
+    if upright:
+        axes, reason = "long-short", "the boxes are upright, so no side is body or wing"
+    else:
+        axes, reason = (axes, "you chose them") if axes else choose_axes(sides, label)
+    if axes == "long-short":
+        sides = np.sort(sides, axis=1)[:, ::-1]
+
+    members = class_members(label, len(annotations.classes))
+    repaired = sides.copy()
+    swapped, outlier = np.zeros((2, len(row)), bool)
+    for rows in members:
+        swapped[rows] = suspects.swapped(sides[rows])
+        repaired[rows] = np.where(swapped[rows, None], sides[rows, ::-1], sides[rows])
+        outlier[rows] = suspects.outliers(repaired[rows])
+
+    scene = scenes.of_image[image]
+    spread = 0.0 if metric else scale_spread(repaired, scene, [m[~outlier[m]] for m in members])
+    if spread > MAX_SCALE_SPREAD:
+        outlier[:] = False  # An odd size may then be no more than an odd scale.
+    return Sizes(
+        unit="m" if metric else "px",
+        axes=axes,
+        axes_reason=reason,
+        doubt=_doubt(upright, spread),
+        row=row,
+        image=image,
+        scene=scene,
+        label=label,
+        pixel=pixel,
+        sides=sides,
+        repaired=repaired,
+        swapped=swapped,
+        outlier=outlier,
+        zero_area_rows=np.flatnonzero(distinct & flat),
+        unknown_scale_images=np.unique(annotations.image[~known & metric]),
+    )
+
+
+def has_no_area(corners: np.ndarray) -> np.ndarray:
+    """True where the first two edges span nothing."""
+    first, second = corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 1]
+    return np.abs(first[:, 0] * second[:, 1] - first[:, 1] * second[:, 0]) < 1e-6
+
+
+def class_members(label: np.ndarray, classes: int) -> list[np.ndarray]:
+    order = np.argsort(label.astype(np.int16), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(label, minlength=classes))[:-1])
+
+
+def _doubt(upright: bool, spread: float) -> str | None:
+    reasons = []
+    if upright:
+        reasons.append("the boxes are upright, so their sides change with an object's heading")
+    if np.isnan(spread):
+        reasons.append("no GSD is known, and no class is large enough to show that it is constant")
+    elif spread > MAX_SCALE_SPREAD:
+        reasons.append(
+            f"no GSD is known, and the scale may vary by {spread:.0%} from image to image"
+        )
+    return "; ".join(reasons) or None

@@ -1,0 +1,1 @@
+"""What we read from a detector: its classifier, its curvature and its detections."""

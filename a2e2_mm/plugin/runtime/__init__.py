@@ -1,0 +1,1 @@
+"""The process around a detector: its stack, config, checkpoint and ranks."""

@@ -1,0 +1,84 @@
+"""A config and its checkpoint, loaded for our commands with an early, clear error for each slip."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import os
+import warnings
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Iterator, Mapping, Sequence
+
+from a2e2_mm.errors import A2E2Error
+from a2e2_mm.plugin.runtime.stack import require_stack
+
+
+def parse_overrides(pairs: Sequence[str]) -> dict[str, Any]:
+    """``KEY=VALUE`` words, read as MMRotate's ``--cfg-options`` reads them."""
+    if not pairs:
+        return {}
+    require_stack(rotated=False)
+    from mmengine.config import DictAction
+
+    if malformed := [pair for pair in pairs if "=" not in pair]:
+        raise A2E2Error(f"--cfg-options takes KEY=VALUE, not {malformed[0]!r}.")
+    parsed = argparse.Namespace()
+    DictAction([], "overrides")(None, parsed, list(pairs))
+    return parsed.overrides
+
+
+def load_config(path: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Any:
+    """Also checks the stack, so call it before importing any other part of the plugin."""
+    if not Path(path).is_file():
+        raise A2E2Error(f"There is no config at {path}.")
+    require_stack(rotated="mmrotate::" in Path(path).read_text(errors="replace"))
+    from mmengine.config import Config
+    from mmengine.registry import init_default_scope
+
+    try:
+        config = Config.fromfile(os.fspath(path))
+        config.merge_from_dict(dict(overrides or {}))
+    except Exception as error:
+        raise A2E2Error(f"{path} does not load: {type(error).__name__}: {error}") from error
+    if "model" not in config:
+        raise A2E2Error(f"{path} has no model. Is it a whole config?")
+    scope = config.get("default_scope") or "mmrotate"
+    require_stack(rotated=scope == "mmrotate")
+    init_default_scope(scope)
+    return config
+
+
+def hook_options(config: Any) -> dict[str, Any]:
+    hooks = [h for h in config.get("custom_hooks") or () if "A2E2Hook" in str(h.get("type"))]
+    own = ("type", "interval", "priority", "_scope_")
+    return {key: value for hook in hooks for key, value in hook.items() if key not in own}
+
+
+def load_model(config: Any, checkpoint: Path, trusted: bool) -> tuple[Any, dict[str, Any]]:
+    """The model, ready to predict on the best device, and the checkpoint's metadata."""
+    from mmengine.device import get_device
+    from mmengine.model import revert_sync_batchnorm
+    from mmengine.registry import MODELS
+
+    from a2e2_mm.plugin.runtime.checkpoint import load_weights, read_checkpoint
+
+    weights, meta = read_checkpoint(checkpoint, trusted)
+    if "data_preprocessor" in config:
+        config.model.setdefault("data_preprocessor", config.data_preprocessor)
+    model = revert_sync_batchnorm(MODELS.build(config.model))
+    load_weights(model, weights)
+    return model.to(get_device()).eval(), meta
+
+
+@contextmanager
+def quiet_upstream() -> Iterator[None]:
+    """Keep upstream's deprecation notices out of our commands' output. Its errors still show."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"(torch|mm\w+)(\.|$)")
+            yield
+    finally:
+        logging.disable(before)

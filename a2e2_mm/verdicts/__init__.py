@@ -1,1 +1,0 @@
-"""From quantities to verdicts: the signs that rules read, the rules, and their wording."""
