@@ -1,0 +1,123 @@
+"""What is planted in each real set, and the trainings that show what each remedy does."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.detectors import CACHE
+from benchmarks.real.labels import SPLITS, Labels, classes_in, read_split, share_of
+from benchmarks.real.training import trained
+
+FOLDER = CACHE / "verdicts"
+SEEDS = (0, 1)
+SLIP_RATE = 0.2
+STARVED_OBJECTS = 4
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A set with its plants, which are the same in training and in validation."""
+
+    name: str
+    data_set: str
+    twins: str | None = None  # A coin toss gives this class a second name.
+    starved: str | None = None  # Only the full share has more than a few objects of it.
+    merged: tuple[str, str] | None = None  # These two share one label.
+    slipped: tuple[str, str] | None = None  # A fifth of the first has the second's name.
+
+    def planted_name(self, name: str, toss: float) -> str:
+        if name == self.twins and toss < 0.5:
+            return f"{name}-b"
+        if self.merged and name in self.merged:
+            return "+".join(self.merged)
+        if self.slipped and name == self.slipped[0] and toss < SLIP_RATE:
+            return self.slipped[1]
+        return name
+
+
+EXPERIMENTS = (
+    Experiment(
+        "sonar-planted",
+        "sonar",
+        twins="tire",
+        starved="hook",
+        merged=("drink-carton", "propeller"),
+        slipped=("valve", "chain"),
+    ),
+    Experiment(
+        "nwpu-planted",
+        "nwpu",
+        twins="airplane",
+        starved="ship",
+        merged=("baseball-diamond", "basketball-court"),
+        slipped=("storage-tank", "vehicle"),
+    ),
+    Experiment("simd", "simd"),
+)
+
+
+class Schedule(NamedTuple):
+    share: float  # Of the training images.
+    iterations: int
+
+
+# Four times the images get twice the iterations. "long" gets those without the images.
+SCHEDULES = {
+    "small": Schedule(1 / 16, 300),
+    "medium": Schedule(1 / 4, 600),
+    "full": Schedule(1, 1200),
+    "long": Schedule(1 / 4, 1200),
+}
+
+
+class Training(NamedTuple):
+    experiment: Experiment
+    schedule: str
+    seed: int
+
+    @property
+    def folder(self) -> Path:
+        return FOLDER / f"{self.experiment.name}-{self.schedule}-{self.seed}"
+
+    def files(self, data: Path) -> tuple[Path, Path]:
+        """The config and the checkpoint, trained on first use."""
+        experiment, (share, iterations) = self.experiment, SCHEDULES[self.schedule]
+        labels = {split: _planted(experiment, data, split) for split in SPLITS}
+        classes = classes_in(*labels.values())
+        labels["train"] = share_of(labels["train"], share)
+        if experiment.starved and share < 1:
+            labels["train"] = _starve(labels["train"], experiment.starved)
+        images = data / experiment.data_set
+        return trained(self.folder, images, labels, classes, iterations, self.seed)
+
+
+TRAININGS = [
+    Training(experiment, schedule, seed)
+    for experiment in EXPERIMENTS
+    for seed in SEEDS
+    for schedule in SCHEDULES
+    if schedule != "long" or seed == SEEDS[0]
+]
+
+
+def _planted(experiment: Experiment, data: Path, split: str) -> Labels:
+    rng = np.random.default_rng(SPLITS.index(split))
+    return {
+        image: [o._replace(name=experiment.planted_name(o.name, rng.random())) for o in objects]
+        for image, objects in read_split(data, experiment.data_set, split).items()
+    }
+
+
+def _starve(labels: Labels, name: str) -> Labels:
+    """Keep whole images of the class, those with fewest of it first, until it has a few objects."""
+    counts = {image: Counter(o.name for o in objects)[name] for image, objects in labels.items()}
+    order = sorted(counts, key=counts.__getitem__)
+    before = np.cumsum([0, *(counts[image] for image in order)])
+    return {
+        image: labels[image] for image, so_far in zip(order, before) if so_far < STARVED_OBJECTS
+    }
