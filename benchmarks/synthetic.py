@@ -55,6 +55,7 @@ def synthetic_labels(kinds: Sequence[Kind], per_image: int = 10, seed: int = 0) 
         corners,
         ignored,
         line + 1,
+        ignored.copy(),
     )
 
 

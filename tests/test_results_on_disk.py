@@ -41,7 +41,7 @@ def run(tmp_path_factory):
 
 def test_the_result_is_strict_json_with_the_promised_keys(run):
     document = json.loads((run / "diagnosis.json").read_text("utf-8"), parse_constant=pytest.fail)
-    assert document["format_version"] == 1 and document["metrics"] == {"dota/mAP": 0.5}
+    assert document["format_version"] == 2 and document["metrics"] == {"dota/mAP": 0.5}
     assert {"unit", "axes", "noise_floor"} <= set(document["geometry"])
     for table, keys in KEYS.items():
         assert all(set(keys.split()) <= set(row) for row in document[table])

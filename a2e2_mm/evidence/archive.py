@@ -12,7 +12,7 @@ import numpy as np
 
 from a2e2_mm.errors import A2E2Error
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Record = TypeVar("Record")
 
 
@@ -47,7 +47,9 @@ def load(path: Path, kind: type[Record], *parts: type) -> Record:
     def rebuild(node: dict[str, Any]) -> Any:
         if "record" in node:
             values = {name: rebuild(field) for name, field in node["fields"].items()}
-            return known[node["record"]](**values)
+            make = known[node["record"]]
+            # A record that has changed since then says how to bring its old fields up to date.
+            return getattr(make, f"from_format_{version}", make)(**values)
         if "array" in node:
             return arrays[node["array"]]
         return tuple(node["tuple"]) if "tuple" in node else node["value"]

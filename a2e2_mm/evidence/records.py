@@ -51,6 +51,16 @@ class Rois:
 
 
 @dataclass(frozen=True)
+class ObjectViews:
+    """How the model sees K labelled boxes of the training and evaluated splits, each as an RoI."""
+
+    row: np.ndarray  # (K,) in the annotations, ascending
+    features: np.ndarray  # (K, D) the classifier's input, turned onto its main directions if wide
+    logits: np.ndarray  # (K, C + 1) background last
+    regressed: np.ndarray  # (K, 4, 2) where the model moves the box, or NaN if that is not known
+
+
+@dataclass(frozen=True)
 class Run:
     """Where the evidence came from."""
 
@@ -73,6 +83,8 @@ class Evidence:
     detections: Detections | None = None
     fit: Fit | None = None
     rois: Rois | None = None
+    objects: ObjectViews | None = None
+    train_detections: Detections | None = None  # On the fitted images, where no label lies.
 
     def save(self, path: Path) -> None:
         archive.save(self, path)
@@ -80,5 +92,5 @@ class Evidence:
     @classmethod
     def load(cls, path: Path) -> Evidence:
         """``path`` is the file, or the run's directory."""
-        parts = (Annotations, Settings, Run, Truth, Detections, Fit, CloseCalls, Rois)
+        parts = (Annotations, Settings, Run, Truth, Detections, Fit, CloseCalls, Rois, ObjectViews)
         return archive.load(path if path.is_file() else path / EVIDENCE_FILE, cls, *parts)

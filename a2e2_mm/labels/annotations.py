@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from array import array
 from dataclasses import dataclass
-from typing import Iterable, NamedTuple, Sequence
+from typing import Any, Iterable, NamedTuple, Sequence
 
 import numpy as np
 
@@ -17,6 +17,7 @@ MAX_CLASSES = 200
 MAX_COORDINATE = 1e7
 DIFFICULTY_THRESHOLD = 100  # MMRotate's default: an object more difficult than this is ignored.
 IGNORED = 1000  # The difficulty of an object that its format says to ignore.
+CROWD = 1001  # The difficulty of a region that holds many objects, as COCO's `iscrowd`.
 
 
 class Box(NamedTuple):
@@ -52,6 +53,11 @@ class Annotations:
     corners: np.ndarray  # (N, 4, 2)
     ignored: np.ndarray  # (N,)
     line: np.ndarray  # (N,)
+    crowd: np.ndarray  # (N,) ignored, and a detection anywhere inside it is neither right nor wrong
+
+    @classmethod
+    def from_format_1(cls, **columns: Any) -> Annotations:
+        return cls(**columns, crowd=np.zeros_like(columns["ignored"]))
 
     def where(self, row: int) -> str:
         """Where a user finds this object."""
@@ -117,6 +123,7 @@ def collect(
         corners=points.reshape(-1, 4, 2),
         ignored=np.asarray(difficulty) > difficulty_threshold,
         line=np.asarray(line),
+        crowd=np.asarray(difficulty) == CROWD,
     )
 
 
