@@ -27,7 +27,9 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
-    """The folder of a whole `a2e2 demo`. Tests leave it as it is."""
+    """The folder of a whole `a2e2 demo`, or the one that A2E2_DEMO names. Tests only read it."""
+    if "A2E2_DEMO" in os.environ:
+        return Path(os.environ["A2E2_DEMO"])
     folder = tmp_path_factory.mktemp("demo")
     run_demo(folder)
     return folder
