@@ -11,7 +11,7 @@ from typing import Callable, Iterable, Iterator, NamedTuple, Sequence
 
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.labels.annotations import Annotations, LabelledImage, collect
-from a2e2_mm.labels.formats import coco, dota, gaofen, hrsc, mar20, rolabelimg, yolo
+from a2e2_mm.labels.formats import coco, dota, xml, yolo
 from a2e2_mm.labels.images import image_name
 from a2e2_mm.labels.text import read_text
 
@@ -30,10 +30,7 @@ def _each(read: Callable[[str], Iterable[LabelledImage]]) -> Callable[..., Itera
 FORMATS = {
     "yolo": Format(".txt", yolo.recognises, yolo.read_all),
     "dota": Format(".txt", dota.recognises, _each(dota.read)),
-    "hrsc": Format(".xml", hrsc.recognises, _each(hrsc.read)),
-    "mar20": Format(".xml", mar20.recognises, _each(mar20.read)),
-    "rolabelimg": Format(".xml", rolabelimg.recognises, _each(rolabelimg.read)),
-    "gaofen": Format(".xml", gaofen.recognises, _each(gaofen.read)),
+    **{name: Format(".xml", it.recognises, _each(it.read)) for name, it in xml.LAYOUTS.items()},
     "coco": Format(".json", coco.recognises, _each(coco.read)),
 }
 SUFFIXES = {known.suffix for known in FORMATS.values()}

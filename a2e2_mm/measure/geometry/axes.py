@@ -13,14 +13,21 @@ CLEARLY_ELONGATED = 0.12  # The log of a side ratio that label noise seldom reve
 
 
 def is_upright(corners: np.ndarray) -> bool:
-    """Boxes that ignore the object's heading: their sides are neither body nor wing."""
+    """Whether nearly all of these (n, 4, 2) boxes have a first edge along an image axis.
+
+    Such boxes ignore the object's heading, so their sides are neither body nor wing.
+    """
     edge = np.abs(corners[:, 1] - corners[:, 0])
     level = edge.min(axis=1) <= 1e-3 * edge.max(axis=1)
     return len(level) > 0 and bool(level.mean() >= UPRIGHT_SHARE)
 
 
 def choose_axes(edges: np.ndarray, label: np.ndarray) -> tuple[Axes, str]:
-    """The axes and the reason. If order has a meaning, a class agrees on which edge is longer."""
+    """The axes and the reason for them, from (n, 2) edge lengths in corner order and (n,) classes.
+
+    Where k of a class's m elongated boxes have the longer edge first, two of them agree with
+    probability (k(k-1) + (m-k)(m-k-1)) / (m(m-1)). The agreement is its mean, weighted by m.
+    """
     elongation = np.log(edges[:, 0] / edges[:, 1])
     telling = np.abs(elongation) > CLEARLY_ELONGATED
     count = np.bincount(label[telling])

@@ -20,6 +20,10 @@ class Gaussians:
 def fit_gaussians(
     sides: np.ndarray, label: np.ndarray, image: np.ndarray, classes: int, bootstrap: Bootstrap
 ) -> Gaussians:
+    """Each class's μ = E[s] and Σ = n/(n-1) (E[ssᵀ] - μμᵀ), which the paper's Eq. 2 compares.
+
+    ``sides`` s is (n, 2), and ``label`` and ``image`` are (n,). E weighs objects as the draw does.
+    """
     count = np.bincount(label, minlength=classes)
     # Moments about one of the class's own boxes are exactly zero when all its boxes are equal.
     origin = np.zeros((classes, 2))

@@ -9,7 +9,10 @@ MIN_OBJECTS = 20
 
 
 def within_scene_variance(values: np.ndarray, scene: np.ndarray) -> float:
-    """The variance around each scene's own mean, which no change of scale can cause."""
+    """The pooled variance Σ (v - its scene's mean)² / (n - scenes) of (n,) values, or 0 if few.
+
+    It is the within-group term of a one-way ANOVA, which no change of scale can cause.
+    """
     _, group, count = np.unique(scene, return_inverse=True, return_counts=True)
     residual = values - (np.bincount(group, values) / count)[group]
     freedom = len(values) - len(count)
@@ -19,7 +22,9 @@ def within_scene_variance(values: np.ndarray, scene: np.ndarray) -> float:
 def scale_spread(sides: np.ndarray, scene: np.ndarray, members: list[np.ndarray]) -> float:
     """An upper bound on how much the scale varies between scenes, as a relative deviation.
 
-    A change of scale widens every class, so the tighter classes bound it.
+    For each class, take Var(log size) less its part within scenes. A change of scale adds to this
+    in every class, so the result is the root of the lower quartile; NaN with no large class.
+    ``sides`` is (n, 2), ``scene`` is (n,), and ``members`` holds the rows of each class.
     """
     log_size = np.log(sides).mean(axis=1)
     between = [

@@ -23,7 +23,7 @@ class Sizes:
     unit: Literal["m", "px"]
     axes: Axes
     axes_reason: str
-    doubt: str | None  # Why these sizes can support no verdict.
+    unreliable_because: str | None  # Set where these sizes can support no verdict.
     row: np.ndarray  # (n,) in the annotations
     image: np.ndarray  # (n,)
     scene: np.ndarray  # (n,)
@@ -37,6 +37,10 @@ class Sizes:
     unknown_scale_images: np.ndarray  # Left out, because others are in metres.
 
     @property
+    def doubt(self) -> str | None:
+        return self.unreliable_because
+
+    @property
     def axis_names(self) -> tuple[str, str]:
         return ("body", "wing") if self.axes == "body-wing" else ("long side", "short side")
 
@@ -44,7 +48,7 @@ class Sizes:
 def measure(
     annotations: Annotations, scenes: Scenes, distinct: np.ndarray, settings: Settings
 ) -> Sizes:
-    """Measure the objects in the mask ``distinct``."""
+    """The paper's Eq. 1, GSD × (|p₂ - p₁|, |p₃ - p₂|), for the (N,) mask ``distinct``."""
     corners = scene_corners(annotations, scenes)
     flat = has_no_area(corners)
     gsd, axes = image_gsds(annotations, settings.gsd)[annotations.image], settings.axes
@@ -79,7 +83,7 @@ def measure(
         unit="m" if metric else "px",
         axes=axes,
         axes_reason=reason,
-        doubt=_doubt(upright, spread),
+        unreliable_because=_why_unreliable(upright, spread),
         row=row,
         image=image,
         scene=scene,
@@ -95,7 +99,7 @@ def measure(
 
 
 def has_no_area(corners: np.ndarray) -> np.ndarray:
-    """True where the first two edges span nothing."""
+    """An (n,) mask of the (n, 4, 2) boxes whose first two edges have a cross product of zero."""
     first, second = corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 1]
     return np.abs(first[:, 0] * second[:, 1] - first[:, 1] * second[:, 0]) < 1e-6
 
@@ -105,7 +109,7 @@ def class_members(label: np.ndarray, classes: int) -> list[np.ndarray]:
     return np.split(order, np.cumsum(np.bincount(label, minlength=classes))[:-1])
 
 
-def _doubt(upright: bool, spread: float) -> str | None:
+def _why_unreliable(upright: bool, spread: float) -> str | None:
     reasons = []
     if upright:
         reasons.append("the boxes are upright, so their sides change with an object's heading")

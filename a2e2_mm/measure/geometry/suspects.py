@@ -1,4 +1,4 @@
-"""Boxes that are likely label errors. They are listed, and no verdict rests on them."""
+"""Boxes with an unusual size or corner order. They are listed, and no verdict rests on them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ LEAST_SPREAD = 0.01
 
 
 def swapped(edges: np.ndarray) -> np.ndarray:
-    """The boxes of one class whose corners start on the other edge."""
+    """A mask of the boxes whose corners start on the other edge, from one class's (n, 2) edges.
+
+    Their log(first / second) has the opposite sign to the class's median.
+    """
     elongation = np.log(edges[:, 0] / edges[:, 1])
     if len(edges) < MIN_OBJECTS // 2:
         return np.zeros(len(edges), bool)
@@ -27,7 +30,10 @@ def swapped(edges: np.ndarray) -> np.ndarray:
 
 
 def outliers(sides: np.ndarray) -> np.ndarray:
-    """The few boxes of one class that are far from its usual size."""
+    """A mask of the few boxes far from the usual size, from one class's (n, 2) sides.
+
+    Hampel's rule: |log side - median| > 4.5 × 1.4826 × the median absolute deviation.
+    """
     if len(sides) < MIN_OBJECTS:
         return np.zeros(len(sides), bool)
     logs = np.log(sides)
