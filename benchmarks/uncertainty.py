@@ -1,4 +1,4 @@
-"""Each detection's doubts against planted label noise, unseen types and misclassifications."""
+"""Each detection's uncertainty against planted label noise, unseen types and misclassifications."""
 
 from __future__ import annotations
 
@@ -41,10 +41,10 @@ def planted_noise() -> None:
         airfield = Airfield(fleets, size_noise=0, label_noise_px=0)  # No noise but the planted.
         config = drawn_config(airfield, folder / "data", 1500, seed=0)
         held_out = UncertainDetector(*train(config, folder), folder, say=lambda _: None).held_out
-        judged, doubts = cross_fitted(held_out, 0.05)
+        judged, uncertainty = cross_fitted(held_out, 0.05)
         for label, noise in enumerate(NOISES):
             own = judged.right & (judged.label == label)
-            parts = doubts.box_aleatoric_std, doubts.box_epistemic_std
+            parts = uncertainty.box_aleatoric_std, uncertainty.box_epistemic_std
             rows.append(
                 (count, noise, *(np.mean(p[own, 2:4] / judged.box[own, 2:4]) for p in parts))
             )
@@ -86,7 +86,7 @@ def aurocs(family: Family, seed: int) -> dict[str, list[float]]:
 def _best_detections(detector: Any, folder: Path, classes: Sequence[str]) -> tuple[Any, ...]:
     labels, columns = read_labels([folder], classes=classes), []
     for image, name in enumerate(labels.image_names):
-        _, found, doubts = detector.examine(folder / "images" / f"{name}.png")
+        _, found, uncertainty = detector.examine(folder / "images" / f"{name}.png")
         true, box = (
             labels.label[labels.image == image],
             as_boxes(labels.corners[labels.image == image], 5),
@@ -97,11 +97,11 @@ def _best_detections(detector: Any, folder: Path, classes: Sequence[str]) -> tup
         best = match(pairs, found.score, np.zeros(len(true), bool), detector.score_threshold)
         scores = {
             "maximum softmax": -found.score,
-            "total entropy": doubts.total_entropy,
-            "BALD": doubts.epistemic_entropy,
+            "total entropy": uncertainty.total_entropy,
+            "BALD": uncertainty.epistemic_entropy,
             "box leverage": detector.calibration.laplace.leverage(found.features),
             "novelty": detector.calibration.laplace.novelty(found.features),
-            "epistemic_score": doubts.epistemic_score,
+            "epistemic_score": uncertainty.epistemic_score,
         }
         of_best = (column[best[best >= 0]] for column in (found.label, *scores.values()))
         columns.append((true[best >= 0], *of_best))

@@ -11,7 +11,7 @@ from a2e2_mm import A2E2Error
 from a2e2_mm.uncertainty.box_errors import pixel_errors
 from a2e2_mm.uncertainty.box_laplace import BoxLaplace
 from a2e2_mm.uncertainty.calibration import ACTIONS, Calibration
-from a2e2_mm.uncertainty.class_doubt import class_doubt
+from a2e2_mm.uncertainty.classes import class_entropy
 from a2e2_mm.uncertainty.ranking import image_worth
 from a2e2_mm.uncertainty.records import HeldOut, Judged, Regressor, rows_of
 from a2e2_mm.uncertainty.scorecard import scorecard
@@ -47,7 +47,7 @@ def test_bald_matches_a_large_sample(seed):
     p = softmax(logits + np.sqrt(variance) * rng.normal(size=(50_000, 5)), axis=1)
     total, aleatoric = entropy(p.mean(axis=0)), entropy(p, axis=1).mean()
     expected = total, aleatoric, total - aleatoric
-    assert np.ravel(class_doubt(logits, variance)) == pytest.approx(expected, abs=0.03)
+    assert np.ravel(class_entropy(logits, variance)) == pytest.approx(expected, abs=0.03)
 
 
 @given(st.floats(-1.6, 1.6), st.floats(-0.7, 0.7), st.integers(-4, 4))
@@ -62,10 +62,10 @@ def test_every_way_of_writing_a_box_has_the_same_error(angle, turn, quarter_turn
 def test_the_predicted_spread_follows_the_true_one():
     held_out, _ = linear_world()
     fresh, noise = linear_world(seed=1)
-    doubts = Calibration(held_out.regressor, held_out.judged, 0.05).doubts(fresh.judged)
-    assert np.median(np.abs(doubts.box_aleatoric_std[:, 2] / (50 * noise) - 1)) < 0.1
-    assert doubts.box_std**2 == pytest.approx(
-        doubts.box_aleatoric_std**2 + doubts.box_epistemic_std**2
+    uncertainty = Calibration(held_out.regressor, held_out.judged, 0.05).uncertainty(fresh.judged)
+    assert np.median(np.abs(uncertainty.box_aleatoric_std[:, 2] / (50 * noise) - 1)) < 0.1
+    assert uncertainty.box_std**2 == pytest.approx(
+        uncertainty.box_aleatoric_std**2 + uncertainty.box_epistemic_std**2
     )
 
 
@@ -94,10 +94,10 @@ def test_features_unlike_any_in_training_are_deferred():
     calibration = Calibration(held_out.regressor, held_out.judged, 0.05)
     assert calibration.temperature == pytest.approx(2, rel=0.15)
     strange = rows_of(held_out.judged, np.arange(50))
-    assert np.mean(calibration.doubts(strange).action == ACTIONS.index("defer")) < 0.15
+    assert np.mean(calibration.uncertainty(strange).action == ACTIONS.index("defer")) < 0.15
     strange.features[:, -1] += 3
-    assert np.mean(calibration.doubts(strange).action == ACTIONS.index("defer")) > 0.5
-    assert len(calibration.doubts(rows_of(strange, slice(0))).action) == 0
+    assert np.mean(calibration.uncertainty(strange).action == ACTIONS.index("defer")) > 0.5
+    assert len(calibration.uncertainty(rows_of(strange, slice(0))).action) == 0
 
 
 def test_too_little_to_calibrate_on_is_refused():

@@ -1,4 +1,4 @@
-"""``a2e2 predict``: the doubts of each detection on unlabelled images, and which to label next."""
+"""``a2e2 predict``: each detection's uncertainty on unlabelled images, and which to label next."""
 
 from __future__ import annotations
 
@@ -15,8 +15,9 @@ from a2e2_mm.labels.annotations import LabelledImage, collect
 from a2e2_mm.labels.gsd import image_gsds
 from a2e2_mm.labels.images import image_files
 from a2e2_mm.labels.names import class_index
-from a2e2_mm.plugin.runtime.loading import load_config, quiet_upstream
-from a2e2_mm.settings import GsdSource
+from a2e2_mm.plugin.runtime.loading import quiet_upstream
+from a2e2_mm.plugin.runtime.stack import require_stack
+from a2e2_mm.settings import GsdSource, PathLike
 from a2e2_mm.staging import claim, staged
 from a2e2_mm.uncertainty.ranking import image_worth, priorities
 from a2e2_mm.uncertainty.records import rows_of
@@ -27,12 +28,12 @@ from a2e2_mm.views.survey import draw_detections, picture_name, write_survey
 
 @quiet_upstream()
 def predict_images(
-    config: str | os.PathLike[str],
-    checkpoint: str | os.PathLike[str],
-    images: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
-    work_dir: str | os.PathLike[str],
+    config: PathLike,
+    checkpoint: PathLike,
+    images: PathLike | Iterable[PathLike],
+    work_dir: PathLike,
     *,
-    diagnosis: str | os.PathLike[str] | None = None,
+    diagnosis: PathLike | None = None,
     gsd: GsdSource = None,
     say: Callable[[str], None] = print,
     **options: Any,
@@ -44,7 +45,7 @@ def predict_images(
     paths = image_files(map(Path, listed), leave_out=folder)
     gsds = image_gsds(collect(LabelledImage(path.stem, "", []) for path in paths), gsd)
     verdicts = diagnose(Evidence.load(Path(diagnosis))).reducible if diagnosis else []
-    load_config(config)  # Checks the stack, which the imports below need.
+    require_stack(rotated=False)
 
     from a2e2_mm.plugin.runtime.progress import progress
     from a2e2_mm.plugin.uncertain_detector import UncertainDetector, read_image
@@ -66,10 +67,11 @@ def predict_images(
             except A2E2Error:
                 unreadable.append(str(path))
                 continue
-            _, found, doubts = detector.examine(pixels)
+            _, found, uncertainty = detector.examine(pixels)
             worth.append(image_worth(found, cases))
             kept = found.score >= detector.score_threshold
-            columns = found.box[kept], found.label[kept], found.score[kept], rows_of(doubts, kept)
+            found, uncertainty = rows_of(found, kept), rows_of(uncertainty, kept)
+            columns = found.box, found.label, found.score, uncertainty
             image = SurveyedImage(str(path), picture_name(number, path), gsds[number], *columns)
             picture = draw_detections(pixels[..., ::-1], image, classes)
             picture.save(scratch / image.picture, quality=88)

@@ -1,9 +1,8 @@
-"""``inference_detector``, with each detection's doubts as further fields of ``pred_instances``."""
+"""``inference_detector``, with each detection's uncertainty added to ``pred_instances``."""
 
 from __future__ import annotations
 
 import copy
-import os
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Callable, Mapping
@@ -24,9 +23,9 @@ from a2e2_mm.plugin.model.recorder import PosteriorOnDevice
 from a2e2_mm.plugin.model.roi_tap import RoiTap
 from a2e2_mm.plugin.runtime.checkpoint import check_classes
 from a2e2_mm.plugin.runtime.loading import hook_options, load_config, load_model
-from a2e2_mm.settings import Settings
+from a2e2_mm.settings import PathLike, Settings
 from a2e2_mm.staging import staged
-from a2e2_mm.uncertainty.calibration import ACTIONS, Calibration, Doubts
+from a2e2_mm.uncertainty.calibration import ACTIONS, Calibration, Uncertainty
 from a2e2_mm.uncertainty.records import HELD_OUT_FILE, Predicted
 
 
@@ -40,12 +39,12 @@ class UncertainDetector:
 
     def __init__(
         self,
-        config: str | os.PathLike[str],
-        checkpoint: str | os.PathLike[str],
-        work_dir: str | os.PathLike[str],
+        config: PathLike,
+        checkpoint: PathLike,
+        work_dir: PathLike,
         *,
         error_rate: float = 0.05,
-        diagnosis: str | os.PathLike[str] | None = None,
+        diagnosis: PathLike | None = None,
         cfg_options: Mapping[str, Any] | None = None,
         trust_checkpoint: bool = False,
         say: Callable[[str], None] = print,
@@ -76,29 +75,29 @@ class UncertainDetector:
         steps = get_test_pipeline_cfg(self.model.cfg)
         self._pipeline = Compose([{"type": "mmdet.LoadImageFromNDArray"}, *steps[1:]])
 
-    def __call__(self, image: str | os.PathLike[str] | np.ndarray, gsd: float | None = None) -> Any:
+    def __call__(self, image: PathLike | np.ndarray, gsd: float | None = None) -> Any:
         """A ``DetDataSample``. With ``gsd``, box fields also come in metres, ending in ``_m``."""
-        sample, _, doubts = self.examine(image)
+        sample, _, uncertainty = self.examine(image)
         found = sample.pred_instances
-        for name, column in vars(doubts).items():
+        for name, column in vars(uncertainty).items():
             values = torch.as_tensor(column, device=found.scores.device)
             values = values.float() if values.is_floating_point() else values
             found[name] = values
             if gsd and name.startswith("box_"):
                 found[f"{name}_m"] = values[:, :4] * gsd
-        found.action = [ACTIONS[index] for index in doubts.action]
+        found.action = [ACTIONS[index] for index in uncertainty.action]
         return sample
 
-    def examine(self, image: str | os.PathLike[str] | np.ndarray) -> tuple[Any, Predicted, Doubts]:
+    def examine(self, image: PathLike | np.ndarray) -> tuple[Any, Predicted, Uncertainty]:
         """The untouched sample, and the same facts as arrays."""
         pixels = image if isinstance(image, np.ndarray) else read_image(image)
         with closing(RoiTap(self._classifier)) as tap, torch.no_grad():
             sample = inference_detector(self.model, pixels, self._pipeline)
             found = as_predicted(sample, tap.take([sample])[0], self._classifier, self._posterior)
-        return sample, found, self.calibration.doubts(found)
+        return sample, found, self.calibration.uncertainty(found)
 
 
-def read_image(path: str | os.PathLike[str]) -> np.ndarray:
+def read_image(path: PathLike) -> np.ndarray:
     """As a pipeline loads it: blue, green, red."""
     content = Path(path).read_bytes()
     pixels = mmcv.imfrombytes(content) if content else None

@@ -1,1 +1,1 @@
-"""Each detection's doubt, split into the sensor's (aleatoric) and the model's (epistemic)."""
+"""Each detection's uncertainty, split into the sensor's (aleatoric) and the model's (epistemic)."""

@@ -31,7 +31,7 @@ def relative_errors(box: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def pixel_variance(box: np.ndarray, relative_variance: np.ndarray) -> np.ndarray:
-    """(N, 5) of ``BOX_PARTS``."""
+    """(N, 5) variances of ``BOX_PARTS``, as σ²_x = σ²_along cos² + σ²_across sin², and so on."""
     along, across, *rest = (relative_variance * _units(box) ** 2).T
     cos2, sin2 = np.cos(box[:, 4]) ** 2, np.sin(box[:, 4]) ** 2
     return np.column_stack([along * cos2 + across * sin2, along * sin2 + across * cos2, *rest])

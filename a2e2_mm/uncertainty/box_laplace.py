@@ -30,5 +30,5 @@ class BoxLaplace:
         return self.leverage(features) / (np.square(features).sum(axis=1) + 1)
 
     def variance(self, features: np.ndarray) -> np.ndarray:
-        """(N, 5) relative."""
+        """(N, 5) σ² zᵀ (ZᵀZ + λ I)⁻¹ z, relative to the box's size."""
         return self.leverage(features)[:, None] * self.noise

@@ -1,4 +1,4 @@
-"""From held-out detections to each new detection's doubts, margins and action."""
+"""From held-out detections to each new detection's uncertainty, margins and action."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from a2e2_mm.errors import A2E2Error
+from a2e2_mm.uncertainty import classes
 from a2e2_mm.uncertainty.box_errors import pixel_errors, pixel_variance, relative_errors
 from a2e2_mm.uncertainty.box_laplace import BoxLaplace
-from a2e2_mm.uncertainty.class_doubt import class_doubt, fit_temperature, runner_up, tempered_score
 from a2e2_mm.uncertainty.records import Judged, Predicted, Regressor, rows_of
 from a2e2_mm.uncertainty.variance_head import VarianceHead
 
@@ -19,7 +19,7 @@ MIN_RIGHT, MIN_SCENES = 20, 2
 
 
 @dataclass(frozen=True)
-class Doubts:
+class Uncertainty:
     """Box columns are x, y, width and height in pixels, and the angle in radians."""
 
     action: np.ndarray  # (N,) in `ACTIONS`
@@ -44,7 +44,7 @@ class Calibration:
                 f"Calibration takes {2 * MIN_RIGHT} right detections or more, spread over "
                 f"{2 * MIN_SCENES} validation scenes or more. Label more, or train for longer."
             )
-        self.temperature = fit_temperature(judged)
+        self.temperature = classes.fit_temperature(judged)
         errors = relative_errors(on_objects.box, on_objects.true_box)
         self.laplace = BoxLaplace(regressor, np.mean(errors**2, axis=0) + 1e-12)
         epistemic = self.laplace.variance(on_objects.features)
@@ -54,29 +54,29 @@ class Calibration:
         spread = np.sqrt(pixel_variance(on_objects.box, self.head.out_of_fold + epistemic))
         standard = np.abs(pixel_errors(on_objects.box, on_objects.true_box)) / spread
         self.margin_factor = np.quantile(standard, COVERAGE, axis=0)
-        self.box_limit = np.quantile(_box_doubt(self.head.out_of_fold), 1 - error_rate)
+        self.box_limit = np.quantile(_spread(self.head.out_of_fold), 1 - error_rate)
 
-        entropy = class_doubt(judged.logits, judged.logit_variance)
-        doubt = entropy.epistemic * self.laplace.novelty(judged.features)
-        self._usual_doubt = np.sort(doubt[judged.right])
+        entropy = classes.class_entropy(judged.logits, judged.logit_variance)
+        unusual = entropy.epistemic * self.laplace.novelty(judged.features)
+        self._usual = np.sort(unusual[judged.right])
         self.error_rate, self.entropy_limit = error_rate, np.inf
-        candidates = self.doubts(judged).action == ACTIONS.index("accept")
+        candidates = self.uncertainty(judged, entropy).action == ACTIONS.index("accept")
         self.entropy_limit = _limit(
             entropy.aleatoric[candidates], ~judged.right[candidates], error_rate
         )
 
-    def doubts(self, found: Predicted) -> Doubts:
-        entropy = class_doubt(found.logits, found.logit_variance)
+    def uncertainty(self, found: Predicted, entropy: classes.Entropy | None = None) -> Uncertainty:
+        entropy = entropy or classes.class_entropy(found.logits, found.logit_variance)
         relative = self.head.variance(found)
         aleatoric = pixel_variance(found.box, relative)
         epistemic = pixel_variance(found.box, self.laplace.variance(found.features))
-        doubt = entropy.epistemic * self.laplace.novelty(found.features)
-        score = np.searchsorted(self._usual_doubt, doubt) / len(self._usual_doubt)
-        noisy = (entropy.aleatoric > self.entropy_limit) | (_box_doubt(relative) > self.box_limit)
-        return Doubts(
+        unusual = entropy.epistemic * self.laplace.novelty(found.features)
+        score = np.searchsorted(self._usual, unusual) / len(self._usual)
+        noisy = (entropy.aleatoric > self.entropy_limit) | (_spread(relative) > self.box_limit)
+        return Uncertainty(
             action=np.where(score >= 1 - self.error_rate, ACTIONS.index("defer"), noisy),
-            calibrated_score=tempered_score(found, self.temperature),
-            runner_up=runner_up(found),
+            calibrated_score=classes.tempered_score(found, self.temperature),
+            runner_up=classes.runner_up(found),
             total_entropy=entropy.total,
             aleatoric_entropy=entropy.aleatoric,
             epistemic_entropy=entropy.epistemic,
@@ -88,12 +88,12 @@ class Calibration:
         )
 
 
-def _box_doubt(relative_variance: np.ndarray) -> np.ndarray:
+def _spread(relative_variance: np.ndarray) -> np.ndarray:
     return relative_variance[:, :4].sum(axis=1)
 
 
-def _limit(doubt: np.ndarray, wrong: np.ndarray, error_rate: float) -> float:
-    """The most doubt at which the errors up to it, and one to come, stay within the rate."""
-    order = np.argsort(doubt)
+def _limit(score: np.ndarray, wrong: np.ndarray, error_rate: float) -> float:
+    """The largest t with (errors up to t + 1) / (detections up to t + 1) ≤ the rate, or -1."""
+    order = np.argsort(score)
     within = (wrong[order].cumsum() + 1) <= error_rate * np.arange(2, len(order) + 2)
-    return np.inf if len(order) and within[-1] else float(doubt[order][within].max(initial=-1))
+    return np.inf if len(order) and within[-1] else float(score[order][within].max(initial=-1))

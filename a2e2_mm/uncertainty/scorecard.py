@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from a2e2_mm.uncertainty.box_errors import BOX_PARTS, pixel_errors
-from a2e2_mm.uncertainty.calibration import ACTIONS, Calibration, Doubts
+from a2e2_mm.uncertainty.calibration import ACTIONS, Calibration, Uncertainty
 from a2e2_mm.uncertainty.records import HeldOut, Judged, joined, rows_of
 
 BINS = 10
@@ -33,23 +33,23 @@ class Scorecard:
     wrong_shares: dict[str, float]  # Within each action.
 
 
-def cross_fitted(held_out: HeldOut, error_rate: float) -> tuple[Judged, Doubts]:
-    """Each half of the scenes, with its doubts as calibrated on the other half."""
+def cross_fitted(held_out: HeldOut, error_rate: float) -> tuple[Judged, Uncertainty]:
+    """Each half of the scenes, with its uncertainty as calibrated on the other half."""
     first = np.unique(held_out.judged.scene, return_inverse=True)[1] % 2 == 0
     halves = [rows_of(held_out.judged, rows) for rows in (first, ~first)]
     fitted = (Calibration(held_out.regressor, half, error_rate) for half in halves[::-1])
-    return joined(halves), joined([fit.doubts(half) for fit, half in zip(fitted, halves)])
+    return joined(halves), joined([fit.uncertainty(half) for fit, half in zip(fitted, halves)])
 
 
 def scorecard(held_out: HeldOut, error_rate: float) -> Scorecard:
-    judged, doubts = cross_fitted(held_out, error_rate)
+    judged, uncertainty = cross_fitted(held_out, error_rate)
     errors = np.abs(pixel_errors(judged.box, judged.true_box))
-    covered = (errors <= doubts.box_margin)[np.isfinite(errors[:, 0])].mean(axis=0)
-    taken = {name: doubts.action == index for index, name in enumerate(ACTIONS)}
+    covered = (errors <= uncertainty.box_margin)[np.isfinite(errors[:, 0])].mean(axis=0)
+    taken = {name: uncertainty.action == index for index, name in enumerate(ACTIONS)}
     return Scorecard(
         detections=len(judged.score),
         raw=reliability(judged.score, judged.right),
-        calibrated=reliability(doubts.calibrated_score, judged.right),
+        calibrated=reliability(uncertainty.calibrated_score, judged.right),
         coverage=dict(zip(BOX_PARTS[: 5 if held_out.has_angle else 4], covered.tolist())),
         action_shares={name: float(rows.mean()) for name, rows in taken.items()},
         wrong_shares={

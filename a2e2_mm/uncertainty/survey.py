@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from a2e2_mm.uncertainty.calibration import ACTIONS, Doubts
+from a2e2_mm.uncertainty.calibration import ACTIONS, Uncertainty
 from a2e2_mm.uncertainty.scorecard import Scorecard
 
 
@@ -18,11 +18,11 @@ class SurveyedImage:
     box: np.ndarray
     label: np.ndarray
     score: np.ndarray
-    doubts: Doubts
+    uncertainty: Uncertainty
 
     @property
     def action_counts(self) -> np.ndarray:
-        return np.bincount(self.doubts.action, minlength=len(ACTIONS))
+        return np.bincount(self.uncertainty.action, minlength=len(ACTIONS))
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ class VarianceHead:
         self._weights = _fit(inputs, squares, epistemic, np.array(RIDGES)[best])
 
     def variance(self, found: Predicted) -> np.ndarray:
-        """(N, 5) relative."""
+        """(N, 5) exp(W x), relative to the box's size. x is the features' main components."""
         return np.exp(self._inputs(found) @ self._weights)
 
     def _raw_inputs(self, found: Predicted) -> np.ndarray:

@@ -24,8 +24,8 @@ from a2e2_mm.views.terminal import table
 COLOURS = {"accept": "#56b4e9", "widen": "#f0e442", "defer": "#ff6e28"}
 PICTURE_SIDES = 800, 2000
 PICTURES_IN_PAGE, RANKS_IN_PAGE, RANKS_IN_TEXT = 16, 200, 10
-PLAIN_DOUBTS = "calibrated_score total_entropy aleatoric_entropy epistemic_entropy epistemic_score"
-BOX_DOUBTS = ("box_aleatoric_std", "box_epistemic_std", "box_std", "box_margin")
+PLAIN_FIELDS = "calibrated_score total_entropy aleatoric_entropy epistemic_entropy epistemic_score"
+BOX_FIELDS = ("box_aleatoric_std", "box_epistemic_std", "box_std", "box_margin")
 
 
 def picture_name(number: int, path: Path) -> str:
@@ -43,11 +43,11 @@ def draw_detections(
     )
     pen, font = ImageDraw.Draw(picture), label_font(12)
     for row in np.argsort(image.score):
-        action, box = ACTIONS[image.doubts.action[row]], image.box[row]
+        action, box = ACTIONS[image.uncertainty.action[row]], image.box[row]
         corners = zoom * np.reshape(rotated_corners(*box), (4, 2))
         pen.line(corners[[0, 1, 2, 3, 0]].ravel().tolist(), COLOURS[action], width=2)
         if action == "widen":
-            margin = image.doubts.box_margin[row]
+            margin = image.uncertainty.box_margin[row]
             growth = np.r_[0, 0, np.hypot(margin[2:4], 2 * margin[:2].max()), 0]
             outer = zoom * np.array(rotated_corners(*(box + growth)))
             pen.polygon(outer.tolist(), outline=COLOURS[action])
@@ -77,8 +77,8 @@ def survey_text(survey: Survey) -> str:
 
 
 def write_survey(survey: Survey, folder: Path) -> None:
-    box_columns = [f"{name[4:]}_{part}" for name in BOX_DOUBTS for part in BOX_PARTS]
-    header = ["image", "class", "score", "action", "runner_up", *BOX_PARTS, *PLAIN_DOUBTS.split()]
+    box_columns = [f"{name[4:]}_{part}" for name in BOX_FIELDS for part in BOX_PARTS]
+    header = ["image", "class", "score", "action", "runner_up", *BOX_PARTS, *PLAIN_FIELDS.split()]
     header += [*box_columns, *(f"{name}_m" for name in box_columns if "angle" not in name)]
     write_csv(folder / "detections.csv", header, _detections(survey))
     ranks = list(_ranks(survey))
@@ -136,28 +136,22 @@ def _ranks(survey: Survey) -> Iterator[list[Any]]:
     for rank, index in enumerate(survey.ranking, 1):
         image, priority = survey.images[index], survey.priorities[index]
         case = survey.cases[priority.argmax()] if survey.cases and priority.any() else ""
-        yield [
-            rank,
-            image.path,
-            *image.action_counts,
-            round(priority.sum(), 3),
-            case,
-            image.picture,
-        ]
+        counts = image.action_counts
+        yield [rank, image.path, *counts, round(priority.sum(), 3), case, image.picture]
 
 
 def _detections(survey: Survey) -> Iterator[list[Any]]:
     for image in survey.images:
-        doubts = image.doubts
-        boxes = [getattr(doubts, name) for name in BOX_DOUBTS]
-        plain = [getattr(doubts, name) for name in PLAIN_DOUBTS.split()]
+        uncertainty = image.uncertainty
+        boxes = [getattr(uncertainty, name) for name in BOX_FIELDS]
+        plain = [getattr(uncertainty, name) for name in PLAIN_FIELDS.split()]
         numbers = np.column_stack(
             [image.box, *plain, *boxes, *(b[:, :4] * image.gsd for b in boxes)]
         )
         for row, values in enumerate(numbers.round(5).tolist()):
-            rival = survey.classes[doubts.runner_up[row]] if doubts.runner_up[row] >= 0 else ""
+            rival = (*survey.classes, "")[uncertainty.runner_up[row]]
             what = survey.classes[image.label[row]], round(float(image.score[row]), 5)
-            yield [image.path, *what, ACTIONS[doubts.action[row]], rival, *map(strict, values)]
+            yield [image.path, *what, ACTIONS[uncertainty.action[row]], rival, *map(strict, values)]
 
 
 def _save_reliability(card: Scorecard, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""The two passes behind each detection's doubts: over training objects, and validation ones."""
+"""The two passes behind each detection's uncertainty: over training and validation objects."""
 
 from __future__ import annotations
 

@@ -16,16 +16,18 @@ DRAWS = 256
 CHUNK = 256
 
 
-class ClassDoubt(NamedTuple):
+class Entropy(NamedTuple):
     total: np.ndarray
     aleatoric: np.ndarray
     epistemic: np.ndarray
 
 
-def class_doubt(logits: np.ndarray, variance: np.ndarray) -> ClassDoubt:
-    """The entropy of the mean prediction, the mean of the entropies, and their difference.
+def class_entropy(logits: np.ndarray, variance: np.ndarray) -> Entropy:
+    """(N,) H[E p], E H[p] and their difference, for p = softmax of (N, K) Gaussian logits.
 
-    >>> [round(float(part[0]), 2) for part in class_doubt(np.zeros((1, 2)), np.full((1, 2), 2.0))]
+    The difference is BALD (Houlsby et al., 2011).
+
+    >>> [round(float(part[0]), 2) for part in class_entropy(np.zeros((1, 2)), np.full((1, 2), 2.0))]
     [0.69, 0.46, 0.23]
     """
     total, aleatoric = np.zeros((2, len(logits)))
@@ -34,12 +36,12 @@ def class_doubt(logits: np.ndarray, variance: np.ndarray) -> ClassDoubt:
         p = softmax(logits[rows] + np.sqrt(variance[rows]) * _normals(logits.shape[1]), axis=2)
         total[rows] = entr(p.mean(axis=0)).sum(axis=1)
         aleatoric[rows] = entr(p).sum(axis=2).mean(axis=0)
-    return ClassDoubt(total, aleatoric, np.maximum(total - aleatoric, 0))
+    return Entropy(total, aleatoric, np.maximum(total - aleatoric, 0))
 
 
 @lru_cache(maxsize=4)
 def _normals(outputs: int) -> np.ndarray:
-    """Evenly spread and always the same, so that a detection's doubt depends on it alone."""
+    """Evenly spread and always the same, so that a detection's result depends on it alone."""
     return ndtri(Sobol(outputs, seed=0).random(DRAWS)).astype(np.float32)[:, None]
 
 
@@ -56,7 +58,7 @@ def tempered_score(found: Predicted, temperature: float) -> np.ndarray:
 
 
 def fit_temperature(judged: Judged) -> float:
-    """The one under which the scores best predict which detections are right."""
+    """The T that minimises the log loss of softmax(logits / T) as the chance of being right."""
 
     def loss(log_temperature: float) -> float:
         p = tempered_score(judged, np.exp(log_temperature))
