@@ -1,0 +1,1 @@
+"""A config's datasets as annotations, and the datasets that we add to MMEngine."""
