@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, permutations
 from typing import Any, NamedTuple, Sequence
 
 import numpy as np
@@ -13,11 +13,11 @@ from scipy.sparse.csgraph import connected_components
 from a2e2_mm.evidence.records import Evidence
 from a2e2_mm.labels.names import class_index
 from a2e2_mm.measure.resampling import MIN_BLOCKS
-from a2e2_mm.remedies.paired import Quantities, paired_quantities
+from a2e2_mm.remedies.paired import Quantities, Resampled, paired_quantities
 from a2e2_mm.remedies.predictions import MOVES, Prediction
 
 Z_95 = 1.96
-SWALLOWED_SHARE = 0.1
+ABSORBED_SHARE = 0.1
 TRADED_SHARE = 0.05
 # A starved class's AP and retention swing with the seed, so they can veto but not confirm.
 DECISIVE = {"collapsed": ("recall",), "contested": ("mi", "confusion"), "heterogeneity": ("ap",)}
@@ -26,6 +26,10 @@ DECISIVE = {"collapsed": ("recall",), "contested": ("mi", "confusion"), "heterog
 class Scale(NamedTuple):
     least_effect: float  # A smaller change is not worth a training.
     offset: float | None = None  # With one, changes are in log(value + offset).
+
+    def change(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        offset = self.offset
+        return new - old if offset is None else np.log((new + offset) / (old + offset))
 
 
 SCALES = {
@@ -124,77 +128,68 @@ class _Judge:
         return tuple(class_index(name, self.classes, lambda _: "The predictions") for name in names)
 
     def observe(self, prediction: Prediction) -> Observation:
-        source, names, quantity, expected = prediction
+        """Difference in differences: Δ of the case minus Δ of the untreated, ± 1.96 s.d."""
+        _, names, quantity, expected = prediction
         at, scale = self._labels(names), SCALES[quantity]
         old, new = self.before[quantity], self.after[quantity]
-        change = new - old
-        if scale.offset is not None:
-            change = np.log((new + scale.offset) / (old + scale.offset))
-        own = change[(slice(None), *at)]
-        trend, scatter = np.zeros(len(own)), 0.0
+        change = Resampled(*map(scale.change, old, new))
+        own, trend, scatter = change.estimate[at], Resampled(np.zeros(()), np.zeros(1)), 0.0
         if quantity != "bc":  # No training moves it.
             # In logs, the many pairs near zero would be all noise.
-            weights = np.ones(old.shape[1:]) if scale.offset is None else old[0] + new[0]
-            trend, scatter = self._untreated_change(change, weights + (scale.offset or 0), at)
-        effect = own - trend
+            size = old.estimate + new.estimate + (scale.offset or 0)
+            trend, scatter = self._untreated(change, size ** (scale.offset is not None), at)
+        effect, draws = float(own - trend.estimate), change.draws.T[at[::-1]] - trend.draws
         # A new seed moves a class in ways that no resampling shows, but the untreated do.
-        margin = Z_95 * math.hypot(effect[1:].std(), scatter)
-        outcome, remark = _outcome(expected, effect[0], margin, scale.least_effect), None
-        if np.isnan(own[0]):
+        margin = Z_95 * math.hypot(draws.std(), scatter)
+        outcome, remark = _outcome(expected, effect, margin, scale.least_effect), None
+        if np.isnan(own):
             remark = "it is undefined in one of the runs"
-        elif np.isnan(trend[0]):
+        elif np.isnan(trend.estimate):
             remark = "there is nothing untreated to judge it against"
-        elif self.before["scenes"][list(at)].min() < MIN_BLOCKS and expected != "shown":
+        elif self.before["scenes"].estimate[list(at)].min() < MIN_BLOCKS and expected != "shown":
             outcome, remark = "inconclusive", "it rests on fewer than three scenes"
         elif expected == "down" and (loser := self.swallowed(names)):
-            outcome, remark = "refuted", f"{loser} is being swallowed by the other class"
+            outcome, remark = "refuted", f"{loser} is now taken more often for the other class"
         return Observation(
-            source=source,
-            classes=names,
-            quantity=quantity,
-            predicted=expected,
-            before=float(old[0][at]),
-            after=float(new[0][at]),
+            *prediction,
+            before=float(old.estimate[at]),
+            after=float(new.estimate[at]),
             relative=scale.offset is not None,
-            untreated_change=float(trend[0]),
-            effect=float(effect[0]),
-            interval=(float(effect[0] - margin), float(effect[0] + margin)),
+            untreated_change=float(trend.estimate),
+            effect=effect,
+            interval=(effect - margin, effect + margin),
             outcome=outcome,
             remark=remark,
         )
 
-    def _untreated_change(
-        self, change: np.ndarray, weights: np.ndarray, at: tuple[int, ...]
-    ) -> tuple[np.ndarray, float]:
-        """Their mean change in each draw, and how far they scatter around it."""
+    def _untreated(
+        self, change: Resampled, weights: np.ndarray, at: tuple[int, ...]
+    ) -> tuple[Resampled, float]:
+        """Σ w Δ over the untreated classes or pairs, and their weighted deviation from it."""
         controls: np.ndarray = self.untreated.copy()
         if len(at) == 2:
             controls = np.triu(controls & controls[:, None], 1)
         controls[at] = controls[at[::-1]] = False
-        controls &= np.isfinite(change).all(axis=0)
+        controls &= np.isfinite(change.estimate) & np.isfinite(change.draws).all(axis=0)
         if not controls.any():
-            return np.full(len(change), np.nan), math.nan
-        changes, weights = change[:, controls], weights[controls] / weights[controls].sum()
+            return Resampled(np.array(np.nan), np.full(1, np.nan)), math.nan
+        changes, weights = [x[..., controls] for x in change], weights[controls]
         if len(at) == 1:
             # Classes that are confused trade objects from seed to seed, so they count as one.
-            trading = self.before["confusion"][0][np.ix_(controls, controls)] >= TRADED_SHARE
+            trading = self.before["confusion"].estimate[np.ix_(controls, controls)] >= TRADED_SHARE
             group = connected_components(trading, directed=False)[1]
-            together = group == group[:, None]
-            changes = changes @ (together / together.sum(axis=0))
-        trend = changes @ weights
-        return trend, math.sqrt((changes[0] - trend[0]) ** 2 @ weights)
+            changes = [x @ ((group == group[:, None]) / np.bincount(group)[group]) for x in changes]
+        trend = Resampled(*(np.average(x, axis=-1, weights=weights) for x in changes))
+        return trend, math.sqrt(np.average((changes[0] - trend.estimate) ** 2, weights=weights))
 
     def swallowed(self, names: Sequence[str]) -> str | None:
         """The class of a pair that now loses clearly more of its objects to the other."""
-        if len(names) != 2:
-            return None
-        a, b = self._labels(names)
-        for loser, winner in ((a, b), (b, a)):
-            old, new = (run["taken"][:, loser, winner] for run in (self.before, self.after))
-            rise = new - old
-            one_sided = new[0] > self.after["taken"][0, winner, loser]
-            if one_sided and rise[0] >= max(SWALLOWED_SHARE, Z_95 * rise[1:].std()):
-                return self.classes[loser]
+        old, new = self.before["taken"], self.after["taken"]
+        for a, b in permutations(self._labels(names), 2):
+            noise = Z_95 * (new.draws[:, a, b] - old.draws[:, a, b]).std()
+            rise = new.estimate[a, b] - old.estimate[a, b]
+            if new.estimate[a, b] > new.estimate[b, a] and rise >= max(ABSORBED_SHARE, noise):
+                return self.classes[a]
         return None
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Dict
+from typing import Dict, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,13 @@ from a2e2_mm.measure.measurements import take_measurements
 from a2e2_mm.measure.overlap import overlaps
 from a2e2_mm.measure.resampling import Bootstrap, ratio
 
-Quantities = Dict[str, np.ndarray]  # (draws, C) or (draws, C, C), NaN where not measured.
+
+class Resampled(NamedTuple):
+    estimate: np.ndarray  # (C,) or (C, C), NaN where not measured
+    draws: np.ndarray  # (B, ...) the same in each bootstrap draw
+
+
+Quantities = Dict[str, Resampled]
 
 
 def paired_quantities(before: Evidence, after: Evidence) -> tuple[Quantities, Quantities]:
@@ -69,7 +75,8 @@ def _quantities(evidence: Evidence) -> Quantities:
     counts = outcomes.confusion.draws[:, :-1]
     taken = ratio(counts[..., :-1], counts.sum(axis=2, keepdims=True))
     contest, biases = measurements.contest, measurements.biases
-    return {
+    scenes_with_class = (outcomes.confusion.by_block[:, :-1].sum(axis=2) > 0).sum(axis=0)
+    stacked = {
         "recall": outcomes.confusion.recall,
         "ap": ap,
         "retention": outcomes.retention,
@@ -78,5 +85,6 @@ def _quantities(evidence: Evidence) -> Quantities:
         "confusion": (taken + taken.swapaxes(1, 2)) / 2,
         "mi": contest.mi if contest else np.full(taken.shape, np.nan),
         "bc": measurements.trusted.bc,
-        "scenes": (outcomes.confusion.by_block[:, :-1].sum(axis=2) > 0).sum(axis=0),
+        "scenes": scenes_with_class[None],
     }
+    return {name: Resampled(values[0], values[1:]) for name, values in stacked.items()}

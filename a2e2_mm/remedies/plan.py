@@ -16,7 +16,7 @@ from a2e2_mm.remedies.predictions import Prediction, predictions_for
 from a2e2_mm.remedies.size_split import fit_two_sizes
 from a2e2_mm.remedies.treatment import SubType, Treatment, image_keys
 
-DISPUTED_IMAGES = 50
+UNCERTAIN_IMAGES = 50
 AFFINITY_ADVICE = (
     "More of the same data will not help. What would: finer resolution, another band or view, or "
     "labels for a part that differs between them. If nobody can tell the crops apart, merge them."
@@ -31,7 +31,7 @@ class Remedy:
     action: str
     treatment: Treatment | None = None  # None where no config can act.
     epoch_growth: float = 1.0
-    exposure: dict[str, float] = field(default_factory=dict)  # The by-catch is in here.
+    exposure: dict[str, float] = field(default_factory=dict)  # How often each class is shown.
     split: dict[str, float] = field(default_factory=dict)
     predictions: list[Prediction] = field(default_factory=list)
 
@@ -44,7 +44,7 @@ class Planner:
         self.annotations = annotations = diagnosis.measurements.evidence.annotations
         self.keys = image_keys(annotations.image_paths[annotations.split == "train"].tolist())
         # To repeat most of a small set would favour nothing.
-        self.times, self.images = times, images or min(DISPUTED_IMAGES, len(self.keys) // 4 + 1)
+        self.times, self.images = times, images or min(UNCERTAIN_IMAGES, len(self.keys) // 4 + 1)
 
     def remedies(self, split_at: Mapping[str, float], control: str | None) -> list[Remedy]:
         verdicts = self.diagnosis.prescribed
@@ -81,14 +81,14 @@ class Planner:
             return repeats.images_of_class(self.annotations, labels[0])
         fit = self.measurements.evidence.fit
         assert fit is not None  # No pair is contested without one.
-        return repeats.most_disputed_images(fit.close_calls, labels, self.images)
+        return repeats.most_uncertain_images(fit.close_calls, labels, self.images)
 
     def _repeat(self, verdicts: Sequence[Verdict], source: str) -> Remedy:
         case = ", ".join(verdict.case for verdict in verdicts)
         images = np.unique(np.concatenate([self._images_for(verdict) for verdict in verdicts]))
         if not len(images):
             return Remedy(source, source, case, "No training image shows this. Label some first.")
-        which = {"collapsed": "that hold it", "contested": "on which the two are most disputed"}
+        which = {"collapsed": "that hold it", "contested": "that are most uncertain"}
         exposure = repeats.exposure(self.annotations, images, self.times)
         return Remedy(
             name=source,

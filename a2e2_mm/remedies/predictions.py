@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Iterable, Iterator, NamedTuple, Sequence
+from typing import Any, Iterable, NamedTuple, Sequence
 
 from a2e2_mm.diagnosis.result import Verdict
 from a2e2_mm.errors import A2E2Error
@@ -34,13 +34,10 @@ def predictions_for(
     """The treated cases should move. Affinity pairs and a control split should not."""
     touched = {name for verdict in treated for name in verdict.classes}
     steady = [v for v in verdicts if v.source == "affinity" and touched.isdisjoint(v.classes)]
+    cases: list[tuple[str, tuple[str, ...]]]
     cases = [(verdict.source, verdict.classes) for verdict in (*treated, *steady)]
-    return list(_expand([*cases, *([("untreated", (control,))] if control else [])]))
-
-
-def _expand(cases: Iterable[tuple[str, tuple[str, ...]]]) -> Iterator[Prediction]:
-    for source, classes in cases:
-        yield from (Prediction(source, classes, *entry) for entry in EXPECTED[source].items())
+    cases += [("untreated", (control,))] if control else []
+    return [Prediction(*case, *entry) for case in cases for entry in EXPECTED[case[0]].items()]
 
 
 def as_records(predictions: Iterable[Prediction]) -> list[dict[str, Any]]:

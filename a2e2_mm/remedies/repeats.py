@@ -15,7 +15,7 @@ def images_of_class(annotations: Annotations, label: int) -> np.ndarray:
     return np.unique(annotations.image[_trained_on(annotations) & (annotations.label == label)])
 
 
-def most_disputed_images(calls: CloseCalls, pair: Sequence[int], count: int) -> np.ndarray:
+def most_uncertain_images(calls: CloseCalls, pair: Sequence[int], count: int) -> np.ndarray:
     """Those whose objects the posterior's samples disagree on most, between these two classes."""
     between = np.isin(calls.label, pair) & np.isin(calls.rival, pair)
     disagreement = np.bincount(calls.image[between], calls.disagreement[between])
@@ -24,7 +24,7 @@ def most_disputed_images(calls: CloseCalls, pair: Sequence[int], count: int) -> 
 
 
 def exposure(annotations: Annotations, images: np.ndarray, times: int) -> np.ndarray:
-    """(C,) how many times as often an epoch shows each class, the by-catch included."""
+    """(C,) each class's objects in an epoch with the repeats, over those without."""
     rows, classes = _trained_on(annotations), len(annotations.classes)
     repeats = np.where(np.isin(annotations.image[rows], images), times, 1)
     after, before = (np.bincount(annotations.label[rows], w, classes) for w in (repeats, None))

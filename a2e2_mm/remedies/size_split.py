@@ -20,7 +20,7 @@ class TwoSizes(NamedTuple):
 
     @property
     def threshold(self) -> float:
-        """Where the two are equally likely, kept between them so that neither side is empty."""
+        """exp((μ₁ + μ₂) / 2 - σ² logit(π) / (μ₂ - μ₁)), Bayes' rule, kept between the means."""
         shift = self.deviation**2 * logit(self.large_share) / max(self.large - self.small, 1e-9)
         return float(np.exp(np.clip((self.small + self.large) / 2 - shift, self.small, self.large)))
 
@@ -31,7 +31,7 @@ class TwoSizes(NamedTuple):
 
 
 def fit_two_sizes(sizes: np.ndarray, least_deviation: float) -> TwoSizes:
-    """By expectation maximisation. No type can be tighter than the labels' own noise.
+    """Fit (1 - π) N(μ₁, σ²) + π N(μ₂, σ²) to the logs of (N,) sizes, by EM (Dempster, 1977).
 
     >>> round(fit_two_sizes(np.repeat([40.0, 90.0], 50), 0.05).threshold)
     60
