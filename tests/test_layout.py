@@ -9,14 +9,14 @@ STACK = ("torch", "mmengine", "mmcv", "mmdet", "mmrotate", "cv2")
 # Each may import only those before it.
 LAYERS = (
     "labels",
-    "geometry",
-    "sources",
-    "detections",
-    "verdicts",
+    "evidence",
+    "measure",
+    "diagnosis",
     "remedies",
     "uncertainty",
     "views",
     "plugin",
+    "commands",
     "demo",
 )
 WITHOUT_THE_STACK = f"""
@@ -35,19 +35,19 @@ def imports(path):
             yield from (alias.name.split(".") for alias in node.names)
 
 
-def test_only_the_plugin_and_the_demo_import_the_stack():
-    package = ROOT / "a2e2_mm"
-    for path in package.rglob("*.py"):
-        if path.relative_to(package).parts[0] not in ("plugin", "demo"):
-            allowed = ("plugin",) if path.name == "cli.py" else ()
-            for module in imports(path):
-                assert module[0] not in STACK, path
-                assert not set(module[1:2]) & {"plugin", "demo"} - set(allowed), path
+def test_only_the_steps_that_run_a_model_import_the_stack():
+    for layer in LAYERS[: LAYERS.index("plugin")]:
+        for path in (ROOT / "a2e2_mm" / layer).rglob("*.py"):
+            assert {module[0] for module in imports(path)}.isdisjoint(STACK), path
+
+
+def test_every_folder_is_a_step():
+    assert {path.parent.name for path in ROOT.glob("a2e2_mm/*/__init__.py")} == set(LAYERS)
 
 
 def test_data_flows_one_way():
     for position, layer in enumerate(LAYERS):
-        for path in (ROOT / "a2e2_mm" / layer).glob("*.py"):
+        for path in (ROOT / "a2e2_mm" / layer).rglob("*.py"):
             ours = {module[1] for module in imports(path) if module[:-1][:1] == ["a2e2_mm"]}
             assert ours.isdisjoint(LAYERS[position + 1 :]), path
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from a2e2_mm.diagnosis.breakdown import share_out
 from a2e2_mm.diagnosis.notes import notes_on
+from a2e2_mm.diagnosis.paper_checks import correlations, modality
 from a2e2_mm.diagnosis.result import Diagnosis
 from a2e2_mm.diagnosis.rules import Rules
 from a2e2_mm.diagnosis.signs import read_signs
@@ -23,13 +24,23 @@ def diagnose(evidence: Evidence) -> Diagnosis:
         key=lambda v: (v.source == "inconclusive", -v.errors_at_stake, -v.errors, -v.value)
     )
     geometry = geometry_summary(measurements)
+    classes = class_rows(measurements, rules.wide[0] & rules.wide_at_any_scale)
+    pairs, outcomes = pair_rows(measurements), measurements.outcomes
+    tiers = [pair.tier for pair in pairs]
+    labels = [*measurements.classes, "background"]
     return Diagnosis(
         metrics=evidence.run.metrics,
         geometry=geometry,
-        classes=class_rows(measurements, rules.wide[0] & rules.wide_at_any_scale),
-        pairs=pair_rows(measurements),
+        classes=classes,
+        pairs=pairs,
         verdicts=verdicts,
         error_breakdown=breakdown if measurements.outcomes else None,
         notes=list(notes_on(measurements, geometry, bool(rules.trained))),
+        tier_counts={tier: tiers.count(tier) for tier in ("valid", "top2", "one-sided")},
+        confusion=outcomes and {"labels": labels, "matrix": outcomes.confusion.matrix.tolist()},
+        paper_checks={
+            "correlations": correlations(classes, pairs, verdicts, evidence.fit),
+            "modality": modality(measurements),
+        },
         measurements=measurements,
     )

@@ -11,8 +11,10 @@ from scipy import stats
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import find_peaks
 
-from a2e2_mm.diagnosis.result import Check, Diagnosis
+from a2e2_mm.diagnosis.result import Check, ClassRow, PairRow, Verdict
+from a2e2_mm.evidence.posterior import Fit
 from a2e2_mm.measure.geometry.sizes import class_members
+from a2e2_mm.measure.measurements import Measurements
 
 MIN_POINTS = 4
 MIN_SHAPE_OBJECTS = 20
@@ -20,23 +22,24 @@ MAX_DIP_OBJECTS = 72_000  # The end of the dip test's table.
 PEAK_PROMINENCE = 0.05
 
 
-def correlations(diagnosis: Diagnosis) -> list[Check]:
-    rows = {row.name: row for row in diagnosis.classes}
-    valid = [pair for pair in diagnosis.pairs if pair.tier == "valid"]
-    collapsed = {v.classes[0] for v in diagnosis.verdicts if v.source == "collapsed"}
-    fit = diagnosis.measurements.evidence.fit
-    counts = [row.train_count or math.nan for row in diagnosis.classes]
+def correlations(
+    classes: list[ClassRow], pairs: list[PairRow], verdicts: list[Verdict], fit: Fit | None
+) -> list[Check]:
+    rows = {row.name: row for row in classes}
+    valid = [pair for pair in pairs if pair.tier == "valid"]
+    collapsed = {v.classes[0] for v in verdicts if v.source == "collapsed"}
+    counts = [row.train_count or math.nan for row in classes]
     return [
         _correlate(
             "aleatoric entropy against BC",
-            [(pair.aleatoric_entropy, pair.bc) for pair in diagnosis.pairs],
+            [(pair.aleatoric_entropy, pair.bc) for pair in pairs],
             "+0.746",
         ),
         _correlate(
             "aleatoric entropy against centroid distance",
             [
                 (pair.aleatoric_entropy, math.dist(rows[pair.a].size_mean, rows[pair.b].size_mean))
-                for pair in diagnosis.pairs
+                for pair in pairs
             ],
             "-0.65",
         ),
@@ -47,13 +50,13 @@ def correlations(diagnosis: Diagnosis) -> list[Check]:
         ),
         _correlate(
             "σ²_b against 1/n",
-            [(row.bias_variance, 1 / count) for row, count in zip(diagnosis.classes, counts)],
+            [(row.bias_variance, 1 / count) for row, count in zip(classes, counts)],
             "+0.997",
             "Pearson r",
         ),
         _correlate(
             "excess CV (first axis) against precision",
-            [(r.excess_cv[0], r.precision) for r in diagnosis.classes if r.name not in collapsed],
+            [(r.excess_cv[0], r.precision) for r in classes if r.name not in collapsed],
             "-0.75",
         ),
         _correlate(
@@ -80,10 +83,10 @@ def _correlate(
     return Check(name, statistic, float(value), float(p_value), len(x), in_the_paper, {})
 
 
-def modality(diagnosis: Diagnosis) -> list[dict[str, Any]]:
+def modality(measurements: Measurements) -> list[dict[str, Any]]:
     """The three signs of two modes that the paper tried and rejected, for each class and side."""
-    sizes, results = diagnosis.measurements.sizes, []
-    for row, members in zip(diagnosis.classes, class_members(sizes.label, len(diagnosis.classes))):
+    sizes, classes, results = measurements.sizes, measurements.classes, []
+    for name, members in zip(classes, class_members(sizes.label, len(classes))):
         for axis, values in zip(sizes.axis_names, sizes.sides[members].T):
             if len(values) < MIN_SHAPE_OBJECTS or values.std() < 1e-6 * values.mean():
                 continue
@@ -92,7 +95,7 @@ def modality(diagnosis: Diagnosis) -> list[dict[str, Any]]:
             peaks = find_peaks(curve, prominence=PEAK_PROMINENCE * curve.max())[0]
             results.append(
                 {
-                    "class": row.name,
+                    "class": name,
                     "axis": axis,
                     "bimodality_coefficient": bimodality_coefficient(values),
                     "dip": float(dip),

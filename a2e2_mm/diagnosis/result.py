@@ -113,6 +113,9 @@ class Diagnosis:
     verdicts: list[Verdict]
     error_breakdown: dict[str, int] | None
     notes: list[str]
+    tier_counts: dict[str, int]
+    confusion: dict[str, Any] | None
+    paper_checks: dict[str, list[Any]]
     measurements: Measurements = field(repr=False)
 
     @property

@@ -59,7 +59,7 @@ def read_signs(measurements: Measurements) -> Signs:
     return Signs(
         has_detections=outcomes is not None,
         has_posterior=contest is not None,
-        size_doubt=sizes.doubt,
+        size_doubt=sizes.unreliable_because,
         train_count=measurements.train_count,
         confusion=_variants(outcomes.confusion.draws if outcomes else no_counts),
         confusion_by_block=outcomes.confusion.by_block if outcomes else no_counts[:1],

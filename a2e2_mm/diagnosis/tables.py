@@ -168,7 +168,7 @@ def geometry_summary(measurements: Measurements) -> Geometry:
         axes_reason=sizes.axes_reason,
         noise_floor=tuple(spread.floor[0].tolist()),
         noise_floor_method=method,
-        size_verdicts_withheld=sizes.doubt,
+        size_verdicts_withheld=sizes.unreliable_because,
         repeated_objects=int((first != np.arange(len(first))).sum()),
         unknown_scale_images=annotations.image_names[sizes.unknown_scale_images].tolist(),
         zero_area_boxes=[annotations.where(row) for row in sizes.zero_area_rows],

@@ -10,11 +10,11 @@ from mmengine.dataset import BaseDataset
 from mmengine.logging import MMLogger
 
 from a2e2_mm.errors import A2E2Error
-from a2e2_mm.measure.geometry.sizes import has_no_area
 from a2e2_mm.labels.annotations import DIFFICULTY_THRESHOLD, collect
-from a2e2_mm.labels.reading import labelled_images, listed_images
 from a2e2_mm.labels.images import images_in
 from a2e2_mm.labels.names import as_classes
+from a2e2_mm.labels.reading import labelled_images, listed_images
+from a2e2_mm.measure.geometry.sizes import has_no_area
 
 
 class A2E2Dataset(BaseDataset):

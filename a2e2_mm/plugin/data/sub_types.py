@@ -6,8 +6,8 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from a2e2_mm.measure.overlap import overlaps
 from a2e2_mm.evidence.records import Boxes
+from a2e2_mm.measure.overlap import overlaps
 
 SAME_OBJECT = 0.5
 
