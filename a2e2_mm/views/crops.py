@@ -48,7 +48,7 @@ class Cropper:
         two_edges = np.diff(self.annotations.corners[shown, :3], axis=1)
         edges = np.linalg.norm(two_edges, axis=2).max(axis=1)
         pixel = self._pixel[self.measurements.first_sighting[shown]]
-        if self.measurements.sizes.doubt is None and np.isfinite(pixel).all():
+        if self.measurements.sizes.unreliable_because is None and np.isfinite(pixel).all():
             edges = (edges * pixel).max(initial=0) / pixel
         extent = dict(zip(shown, MARGIN * np.maximum(edges, 4)))
         return [(title, [self._crop(row, extent[row]) for row in rows]) for title, rows in groups]

@@ -8,36 +8,27 @@ from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any, Mapping
 
-from a2e2_mm.diagnosis.paper_checks import correlations, modality
 from a2e2_mm.diagnosis.result import Diagnosis
 from a2e2_mm.evidence.archive import FORMAT_VERSION
 
 
 def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
-    measurements = diagnosis.measurements
-    evidence, fit = measurements.evidence, measurements.evidence.fit
+    evidence = diagnosis.measurements.evidence
+    fit = evidence.fit
     run = {
         key: value for key, value in vars(evidence.run).items() if key not in ("config", "metrics")
     }
     settings = dict(vars(evidence.settings))
     if isinstance(settings["gsd"], Mapping):
         settings["gsd"] = f"a table of {len(settings['gsd'])} images"
-    tiers = [pair.tier for pair in diagnosis.pairs]
     document = {
         "format_version": FORMAT_VERSION,
         **{key: value for key, value in vars(diagnosis).items() if key != "measurements"},
-        "tier_counts": {tier: tiers.count(tier) for tier in ("valid", "top2", "one-sided")},
-        "confusion": measurements.outcomes
-        and {
-            "labels": [*measurements.classes, "background"],
-            "matrix": measurements.outcomes.confusion.matrix.tolist(),
-        },
         "posterior": fit
         and {
             "prior_precision": fit.prior_precision,
             "images_fitted": fit.images_fitted,
         },
-        "paper_checks": {"correlations": correlations(diagnosis), "modality": modality(diagnosis)},
         "run": run,
         "settings": settings,
     }
