@@ -20,7 +20,12 @@ model = dict(
             featmap_strides=[8, 16],
             finest_scale=24,
         ),
-        bbox_head=dict(in_channels=WIDTH, roi_feat_size=5, fc_out_channels=256),
+        bbox_head=dict(
+            in_channels=WIDTH,
+            roi_feat_size=5,
+            fc_out_channels=256,
+            loss_bbox=dict(loss_weight=0.4),
+        ),
     ),
     train_cfg=dict(
         rpn=dict(assigner=dict(pos_iou_thr=0.6), sampler=dict(num=128)),
@@ -33,7 +38,7 @@ model = dict(
 optim_wrapper = dict(
     _delete_=True,
     type="OptimWrapper",
-    optimizer=dict(type="AdamW", lr=1e-3, weight_decay=0.05, fused=True),
+    optimizer=dict(type="AdamW", lr=7e-4, weight_decay=0.05, fused=True),
     clip_grad=dict(max_norm=10),
 )
 param_scheduler = [
@@ -59,7 +64,6 @@ keys = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor")
 in_process = dict(num_workers=0, persistent_workers=False)
 train_dataloader = dict(
     **in_process,
-    batch_size=2,
     sampler=dict(type="InfiniteSampler"),
     dataset=dict(
         img_suffix="jpg", pipeline=[read, *boxes, mirror, dict(type="mmdet.PackDetInputs")]

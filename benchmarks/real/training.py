@@ -10,7 +10,7 @@ from mmengine.config import Config
 from benchmarks.detectors import train
 from benchmarks.real.labels import Labels, write_split
 
-BATCH = {"sonar": 4, "nwpu": 2, "simd": 2}  # So that a step sees about as many pixels in each.
+BATCH = {"sonar": 2, "nwpu": 1, "simd": 1}  # So that a step sees about as many pixels in each.
 
 
 def trained(

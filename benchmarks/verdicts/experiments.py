@@ -68,10 +68,10 @@ class Schedule(NamedTuple):
 
 # Four times the images get twice the iterations. "long" gets those without the images.
 SCHEDULES = {
-    "small": Schedule(1 / 16, 300),
-    "medium": Schedule(1 / 4, 600),
-    "full": Schedule(1, 1200),
-    "long": Schedule(1 / 4, 1200),
+    "small": Schedule(1 / 16, 600),
+    "medium": Schedule(1 / 4, 1200),
+    "full": Schedule(1, 2400),
+    "long": Schedule(1 / 4, 2400),
 }
 
 
