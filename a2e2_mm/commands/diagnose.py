@@ -39,41 +39,29 @@ def diagnose_checkpoint(
     loaded = load_config(config, cfg_options)
 
     from mmengine.dist import is_main_process
-    from mmengine.runner import Runner
 
-    from a2e2_mm.plugin.evaluation_pass import evaluation_pass
-    from a2e2_mm.plugin.examination import Examination, run_at
+    from a2e2_mm.plugin.collection import collect_evidence
+    from a2e2_mm.plugin.examination import run_at
     from a2e2_mm.plugin.publisher import Publisher
-    from a2e2_mm.plugin.runtime.checkpoint import check_classes
     from a2e2_mm.plugin.runtime.ranks import agreed, join_process_group
 
     join_process_group(launcher, dict(loaded.get("env_cfg", {}).get("dist_cfg", {})))
     say = say if is_main_process() else lambda _: None
-
-    def set_up() -> tuple[Any, ...]:
-        folder.mkdir(parents=True, exist_ok=True)
-        model, meta = load_model(loaded, weights_file, trust_checkpoint)
-        evaluator = _evaluator(loaded, split, folder)
-        settings = Settings.from_options({**hook_options(loaded), **evaluator.options, **options})
-        examination = Examination(loaded, settings, split, say)
-        check_classes(meta, examination.annotations.classes)
-        if not (examination.annotations.split[examination.annotations.image] == split).any():
-            raise A2E2Error(f"The {split} split has no labels, so nothing can be judged on it.")
-        examination.examine(model)
-        return model, meta, evaluator, examination
-
-    model, meta, evaluator, examination = agreed(set_up)
-    examination.fit([folder, weights_file.parent])
-
-    dataset = examination.datasets[split]
-    loader_config = {**loaded[f"{split}_dataloader"], "dataset": dataset}
-    loader = Runner.build_dataloader(loader_config, seed=examination.settings.seed)
-    evaluator.dataset_meta, evaluator.hooked = dataset.metainfo, True
+    folder.mkdir(parents=True, exist_ok=True)
+    model, meta = agreed(lambda: load_model(loaded, weights_file, trust_checkpoint))
+    evaluator = _evaluator(loaded, split, folder)
+    evidence, examination = collect_evidence(
+        loaded,
+        model,
+        Settings.from_options({**hook_options(loaded), **evaluator.options, **options}),
+        split,
+        run=run_at(loaded, meta.get("epoch", 0), meta.get("iter", 0), str(weights_file.resolve())),
+        saved_in=[folder, weights_file.parent],
+        evaluator=evaluator,
+        say=say,
+    )
     publisher = Publisher(folder, folder / "tensorboard", say)
-    run = run_at(loaded, meta.get("epoch", 0), meta.get("iter", 0), str(weights_file.resolve()))
-    evaluator.begin(examination, publisher, run)
-    evaluation_pass(model, loader, evaluator, (loaded.get(f"{split}_cfg") or {}).get("fp16", False))
-    evaluator.conclude(len(loader.dataset), guard=lambda work: work())
+    publisher.publish(evidence, examination.posterior)
     return publisher.diagnosis
 
 
@@ -94,6 +82,7 @@ def _evaluator(config: Any, split: str, folder: Path) -> Any:
             if metric.get(key):
                 metric[key] = str(folder / Path(metric[key]).name)
     evaluator = A2E2Evaluator(metrics, **options)
+    evaluator.alone = False
     for metric in evaluator.metrics:
         metric.collect_dir = str(folder / ".collect")
     return evaluator

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
-from numbers import Real
 from pathlib import Path
-from typing import Any, Callable, Sequence
+from typing import Any, NamedTuple, Sequence
 
 from mmengine.config import Config
 from mmengine.evaluator import Evaluator
 from mmengine.logging import MessageHub, MMLogger
 
 from a2e2_mm.evidence.records import Run
+from a2e2_mm.plugin.collection import scored
 from a2e2_mm.plugin.data.sub_types import merge_sub_types
 from a2e2_mm.plugin.examination import Examination, run_at
 from a2e2_mm.plugin.model.recorder import Recorder
-from a2e2_mm.plugin.publisher import Publisher, survivable
-from a2e2_mm.plugin.runtime.ranks import agreed, on_every_rank
+from a2e2_mm.plugin.publisher import Publisher
+from a2e2_mm.plugin.runtime.ranks import survivable
 from a2e2_mm.settings import Settings
+
+
+class _Pass(NamedTuple):
+    examination: Examination
+    recorder: Recorder
+    publisher: Publisher
+    run: Run
 
 
 class A2E2Evaluator(Evaluator):
@@ -34,23 +40,17 @@ class A2E2Evaluator(Evaluator):
         super().__init__(metrics)
         Settings.from_options(options)
         self.options, self.parents = options, parents
-        self.hooked = False  # Without the hook, it has no model and finds the rest by itself.
-        self._pass: tuple[Examination, Recorder, Publisher, Run] | None = None
+        self.alone = True  # Without the hook, it has no model and finds the rest by itself.
+        self._pass: _Pass | None = None
         self._started = False
         self._keys: list[str] = []
 
     def begin(self, examination: Examination, publisher: Publisher, run: Run) -> None:
         """Diagnose the pass that is about to start."""
-        self.abandon()
-        self._pass = examination, examination.recorder(), publisher, run
-
-    def abandon(self) -> None:
-        if self._pass:
-            self._pass[1].close()
-        self._pass = None
+        self._pass = _Pass(examination, examination.recorder(), publisher, run)
 
     def process(self, data_samples: Sequence[Any], data_batch: Any = None) -> None:
-        if not self.hooked and not self._started:
+        if self.alone and not self._started:
             survivable("The diagnosis", self._begin_alone)
         self._started = True
         if self.parents:
@@ -58,39 +58,23 @@ class A2E2Evaluator(Evaluator):
             merge_sub_types(data_samples, dict(enumerate(self.parents, classes)))
         super().process(data_samples, data_batch)
         if self._pass:
-            self._pass[1].record(data_samples)
+            self._pass.recorder.record(data_samples)
 
     def evaluate(self, size: int) -> dict[str, Any]:
-        return self.conclude(size, lambda work: survivable("The diagnosis", work))
-
-    def conclude(self, size: int, guard: Callable[[Callable[[], Any]], Any]) -> dict[str, Any]:
-        """``evaluate``, with the caller's own way of meeting a failure."""
-        current, self._started = self._pass, False
-        self.abandon()
+        current, self._pass, self._started = self._pass, None, False
         metrics = super().evaluate(size)
-        ours = guard(lambda: self._diagnose(*current, metrics)) if current else None
+        ours = current and survivable("The diagnosis", lambda: self._diagnose(current, metrics))
         # MMEngine logs a key's last value again when it is absent, so a failure gives NaN.
-        ours = ours or dict.fromkeys(self._keys, math.nan)
-        self._keys = list(ours)
+        summary = ours or dict.fromkeys(self._keys, math.nan)
+        self._keys = list(summary)
         # With no metric of the user's, save_best='auto' would pick one of ours.
-        return {**metrics, **ours} if metrics else metrics
+        return {**metrics, **summary} if metrics else metrics
 
-    def _diagnose(
-        self,
-        examination: Examination,
-        recorder: Recorder,
-        publisher: Publisher,
-        run: Run,
-        metrics: dict[str, Any],
-    ) -> dict[str, float]:
-        recorded = [image for share in on_every_rank(recorder.images) for image in share]
-        plain = {
-            key: float(value) if isinstance(value, Real) else str(value)
-            for key, value in metrics.items()
-        }
-        eleven_point = any(getattr(metric, "use_07_metric", False) for metric in self.metrics)
-        run = replace(run, metrics=plain, eleven_point_ap=eleven_point)
-        return publisher.publish(examination, recorded, run)
+    def _diagnose(self, current: _Pass, metrics: dict[str, Any]) -> dict[str, float]:
+        examination, recorder, publisher, run = current
+        recorder.close()
+        evidence = examination.gathered_evidence(recorder, scored(run, self, metrics))
+        return publisher.publish(evidence, examination.posterior)
 
     def _begin_alone(self) -> None:
         hub = MessageHub.get_current_instance()
@@ -98,7 +82,7 @@ class A2E2Evaluator(Evaluator):
         split = "test" if hub.get_info("loop_stage") == "test" else "val"
         settings = Settings.from_options(self.options)
         say = MMLogger.get_current_instance().info
-        examination = agreed(lambda: Examination(config, settings, split, say))
+        examination = Examination(config, settings, split, say)
         epoch, iteration = (hub.get_info(key, -1) + 1 for key in ("epoch", "iter"))
         publisher = Publisher(Path(config.work_dir), Path(config.work_dir) / "tensorboard", say)
         self.begin(examination, publisher, run_at(config, epoch, iteration))

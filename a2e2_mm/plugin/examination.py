@@ -1,8 +1,10 @@
-"""One config's data and one model, examined. The hook and the commands both drive this."""
+"""One config's data and one model, with the steps that ``collect_evidence`` takes on them."""
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, Callable, Iterable, Sequence
 
@@ -16,8 +18,9 @@ from a2e2_mm.plugin.model.fitting import fingerprint, fit_posterior
 from a2e2_mm.plugin.model.heads import Classifier
 from a2e2_mm.plugin.model.recorder import ImageEvidence, Recorder, assemble
 from a2e2_mm.plugin.model.roi_tap import RoiTap
+from a2e2_mm.plugin.runtime.checkpoint import check_classes
 from a2e2_mm.plugin.runtime.isolation import private_randomness
-from a2e2_mm.plugin.runtime.ranks import on_every_rank
+from a2e2_mm.plugin.runtime.ranks import agreed, gathered, on_every_rank
 from a2e2_mm.settings import Settings
 
 
@@ -43,17 +46,20 @@ class Examination:
         self.items = {name: distinct_items(dataset) for name, dataset in self.datasets.items()}
         pipelines = str([config[f"{name}_dataloader"] for name in names])
         self.annotations = annotations_of(self.items, "ConvertMask2BoxType" in pipelines)
+        if split and split not in self.annotations.split[self.annotations.image]:
+            raise A2E2Error(f"The {split} split has no labels, so nothing can be judged on it.")
         self.settings = replace(settings, gsd=read_gsd(settings.gsd, self.annotations))
         reference_indices(Evidence(self.annotations, settings))
         self.classifier: Classifier | None = None
         self.posterior: Posterior | None = None
         self.no_posterior: str | None = "the model was not examined, which takes A2E2Hook"
 
-    def examine(self, model: Any) -> None:
+    def examine(self, model: Any) -> Examination:
         """Find the layer to put a posterior on, or the reason that there can be none."""
+        check_classes(getattr(model, "dataset_meta", {}), self.annotations.classes)
         self.classifier, self.no_posterior = None, "it was switched off, or the head is unsupported"
         if not self.settings.posterior:
-            return
+            return self
         classifier = Classifier.of(model)
         if classifier is None:
             self.no_posterior = "this detector's head has no single bias for each class"
@@ -63,6 +69,7 @@ class Examination:
             self.no_posterior = "the head has other classes than those that are scored"
         else:
             self.classifier, self.no_posterior = classifier, "its fit failed, as the log says"
+        return self
 
     def fit(self, folders: Iterable[Path] = ()) -> None:
         """Take a posterior of these very weights from one of ``folders``, or fit one."""
@@ -71,8 +78,9 @@ class Examination:
             return
         saved = on_every_rank(lambda: self._saved_posterior(classifier, folders))
         workers = self.config.train_dataloader.get("num_workers", 0)
-        self.posterior = next(filter(None, saved), None) or fit_posterior(
-            classifier, self.items["train"], self.annotations, self.settings, workers
+        fitted_on = self.items["train"], self.annotations, self.settings, workers
+        self.posterior = next(filter(None, saved), None) or agreed(
+            lambda: fit_posterior(classifier, *fitted_on)
         )
 
     def _saved_posterior(self, classifier: Classifier, folders: Iterable[Path]) -> Posterior | None:
@@ -91,8 +99,19 @@ class Examination:
         return None
 
     def recorder(self) -> Recorder:
-        tap = RoiTap(self.classifier) if self.classifier and self.posterior else None
-        return Recorder(tap, self.posterior)
+        """One on every rank, or on none."""
+        with ExitStack() as undo:
+            tap = RoiTap(self.classifier) if self.classifier and self.posterior else None
+            if tap:
+                undo.callback(tap.close)
+            recorder = agreed(lambda: Recorder(tap, self.posterior))
+            undo.pop_all()
+        return recorder
+
+    def gathered_evidence(self, recorder: Recorder, run: Run) -> Evidence | None:
+        """What all ranks recorded, on the main rank."""
+        shares = gathered(recorder.images)
+        return agreed(lambda: self.evidence(list(chain(*shares)), run) if shares else None)
 
     def evidence(self, recorded: Sequence[ImageEvidence], run: Run) -> Evidence:
         fit = self.posterior.fit if self.posterior else None

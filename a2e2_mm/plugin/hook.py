@@ -2,203 +2,200 @@
 
 from __future__ import annotations
 
-from contextlib import contextmanager
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Sequence
 
 from mmengine.evaluator import Evaluator
 from mmengine.hooks import EMAHook, Hook
-from mmengine.runner import IterBasedTrainLoop
-from mmengine.visualization import TensorboardVisBackend
+from mmengine.runner import IterBasedTrainLoop, Runner
 
 from a2e2_mm.errors import A2E2Error
-from a2e2_mm.evidence.records import Run
-from a2e2_mm.plugin.evaluation_pass import evaluation_pass
+from a2e2_mm.plugin.collection import collect_evidence
 from a2e2_mm.plugin.evaluator import A2E2Evaluator
 from a2e2_mm.plugin.examination import Examination, run_at
-from a2e2_mm.plugin.model.curvature import CurvatureTap
-from a2e2_mm.plugin.model.fitting import running_posterior
 from a2e2_mm.plugin.model.heads import unwrapped
-from a2e2_mm.plugin.publisher import Publisher, survivable
-from a2e2_mm.plugin.runtime.ranks import agreed, on_every_rank
-from a2e2_mm.settings import Settings
+from a2e2_mm.plugin.publisher import Publisher
+from a2e2_mm.plugin.running import RunningEstimate
+from a2e2_mm.plugin.runtime.ranks import agreed, survivable
+from a2e2_mm.settings import Axes, GsdSource, Settings
 
 
 class A2E2Hook(Hook):
-    """Add ``dict(type='A2E2Hook')`` to ``custom_hooks``.
+    """Add ``dict(type='A2E2Hook')`` to ``custom_hooks``. No failure of it ends a training.
 
     Args:
         interval: Also fit for real every so many epochs, or iterations in a loop that counts
             those. Other validations use a running estimate, which costs no pass of its own.
-        options: The fields of ``Settings``, such as ``gsd`` and ``reference_classes``.
+
+    The other arguments are the fields of ``Settings``.
     """
 
     priority = "BELOW_NORMAL"  # After EMAHook has swapped its weights in.
 
-    def __init__(self, interval: int | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        interval: int | None = None,
+        *,
+        gsd: GsdSource = None,
+        reference_classes: Sequence[str] = (),
+        axes: Axes | None = None,
+        score_threshold: float = Settings.score_threshold,
+        iou_threshold: float | None = None,
+        min_confusion: float = Settings.min_confusion,
+        max_pair_tags: int = Settings.max_pair_tags,
+        posterior: bool = Settings.posterior,
+        prior_precision: float | None = None,
+        num_samples: int = Settings.num_samples,
+        max_fit_images: int = Settings.max_fit_images,
+        seed: int = Settings.seed,
+        **misspelt: object,
+    ) -> None:
+        given = {name: value for name, value in locals().items() if hasattr(Settings, name)}
+        self.options = {name: value for name, value in given.items() if value is not None}
+        Settings.from_options({**self.options, **misspelt})
         if interval is not None and (not isinstance(interval, int) or interval < 1):
             raise A2E2Error(f"interval must be a whole number above 0, not {interval!r}.")
-        Settings.from_options(options)
-        self.interval, self.options = interval, options
+        self.interval = interval
         self._examinations: dict[str | None, Examination | None] = {}
-        self._publisher: Publisher | None = None
-        self._training = self._trained = False
-        self._loaded_at = 0, 0
-        self._tap: CurvatureTap | None = None
-        self._images_tapped = 0
-        self._fitted_at = 0  # In epochs or iterations, as `interval`.
-        self._diagnosed_iteration: int | None = None
+        self._running = RunningEstimate()
+        self._fitted_at: int | None = None  # In the unit of `interval`. None outside training.
+        self._weights: tuple[int, int, str | None] = 0, 0, None  # Epoch, iteration, checkpoint.
 
-    def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+    def before_run(self, runner: Runner) -> None:
+        events = Path(runner.log_dir) / "vis_data"
+        say = runner.logger.info
+        self._publisher = Publisher(Path(runner.work_dir), events, say, runner.visualizer)
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         meta = checkpoint.get("meta") or {}
-        self._loaded_at = meta.get("epoch", 0), meta.get("iter", 0)
+        self._weights = meta.get("epoch", 0), meta.get("iter", 0), runner.cfg.get("load_from")
 
-    def before_train(self, runner: Any) -> None:
-        self._training = self._trained = True
-        self._fitted_at = _progress(runner)[0]
+    def before_train(self, runner: Runner) -> None:
+        done, end = _progress(runner)
+        self._fitted_at = min(done, end - 1)  # A run resumed at its end is still to be diagnosed.
         self._examination(runner, "val" if runner.val_loop else None)
-        self._restart_tap(runner)
+
+    def before_train_epoch(self, runner: Runner) -> None:
+        self._listen()
 
     def after_train_iter(
-        self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
+        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
-        if self._tap is not None:
-            try:
-                self._tap.add_latest()
-                self._images_tapped += len(data_batch["data_samples"])
-            except Exception as error:
-                runner.logger.error(f"a2e2: running estimates stop, for real fits: {error!r}")
-                self._close_tap()
-        if isinstance(runner.train_loop, IterBasedTrainLoop):
-            self._fit_without_validation(runner, runner.iter + 1)
+        self._running.add(data_batch)
+        self._weights = runner.epoch + 1, runner.iter + 1, None
+        if isinstance(runner.train_loop, IterBasedTrainLoop) and runner.val_loop is None:
+            self._diagnose_if_due(runner, runner.iter + 1)
 
-    def before_train_epoch(self, runner: Any) -> None:
-        self._restart_tap(runner)
+    def after_train_epoch(self, runner: Runner) -> None:
+        if not isinstance(runner.train_loop, IterBasedTrainLoop) and runner.val_loop is None:
+            self._diagnose_if_due(runner, runner.epoch + 1)
 
-    def after_train_epoch(self, runner: Any) -> None:
-        if not isinstance(runner.train_loop, IterBasedTrainLoop):
-            self._fit_without_validation(runner, runner.epoch + 1)
+    def before_val_epoch(self, runner: Runner) -> None:
+        survivable("The diagnosis", lambda: self._join(runner, runner.val_loop, "val"))
 
-    def before_val_epoch(self, runner: Any) -> None:
-        self._begin(runner, runner.val_loop, "val")
+    def before_test_epoch(self, runner: Runner) -> None:
+        survivable("The diagnosis", lambda: self._join(runner, runner.test_loop, "test"))
 
-    def before_test_epoch(self, runner: Any) -> None:
-        self._begin(runner, runner.test_loop, "test")
+    def after_val(self, runner: Runner) -> None:
+        if self._fitted_at is not None and isinstance(runner.train_loop, IterBasedTrainLoop):
+            self._listen()
 
-    def after_val(self, runner: Any) -> None:
-        if self._training:
-            self._restart_tap(runner)
-
-    def after_train(self, runner: Any) -> None:
+    def after_train(self, runner: Runner) -> None:
         """The last validation has usually done this. Early stopping, for one, leaves it undone."""
-        self._training = False
-        self._close_tap()
-        if self._diagnosed_iteration != runner.iter:
-            survivable("The final diagnosis", lambda: self._diagnose_now(runner, self._run(runner)))
+        survivable("The running estimate", self._running.stop)
+        if self._fitted_at != _progress(runner)[0]:
+            survivable("The final diagnosis", lambda: self._diagnose_apart(runner))
+        self._fitted_at = None
 
-    def _run(self, runner: Any) -> Run:
-        # Outside training, asking the runner for its epoch would build the training loop.
-        if self._trained:
-            return run_at(runner.cfg, runner.epoch, runner.iter)
-        return run_at(runner.cfg, *self._loaded_at, runner.cfg.get("load_from"))
-
-    def _begin(self, runner: Any, loop: Any, split: str) -> None:
-        if not isinstance(loop.evaluator, A2E2Evaluator):
-            if type(loop.evaluator) is not Evaluator:
-                runner.logger.error(f"a2e2: {type(loop.evaluator).__name__} cannot be wrapped.")
-                return
-            loop.evaluator = A2E2Evaluator(loop.evaluator.metrics)
-            loop.evaluator.dataset_meta = getattr(loop.dataloader.dataset, "metainfo", None)
-        loop.evaluator.hooked = True
-        if (examination := self._examination(runner, split)) and (publisher := self._publisher):
-            survivable("Fitting the posterior", lambda: self._fit(runner, examination))
-            begin = loop.evaluator.begin
-            survivable("The diagnosis", lambda: begin(examination, publisher, self._run(runner)))
-
-    def _fit(self, runner: Any, examination: Examination) -> None:
-        tap, examination.posterior = self._tap, None
-        self._close_tap()
-        if self._training and tap and not self._is_due(*_progress(runner)):
-            images = sum(on_every_rank(lambda: self._images_tapped))
-            scale = len(examination.items["train"]) / images
-            examination.posterior = running_posterior(tap, scale, examination.settings)
-            return
-        if self._training:
-            self._fitted_at, self._diagnosed_iteration = _progress(runner)[0], runner.iter
-        loaded = runner.cfg.get("load_from")
-        beside_checkpoint = [Path(loaded).parent] if loaded else []
-        examination.fit([] if self._training else [Path(runner.work_dir), *beside_checkpoint])
-
-    def _is_due(self, done: int, end: int) -> bool:
-        every = self.interval or end
-        return done >= end or done // every > self._fitted_at // every
-
-    def _fit_without_validation(self, runner: Any, done: int) -> None:
-        end = _progress(runner)[1]
-        if runner.val_loop is None and done < end and self._is_due(done, end):
-            self._fitted_at = done
-            run = Run(step=done, iterations=runner.iter)
-            survivable("The diagnosis", lambda: self._diagnose_now(runner, run))
-
-    def _diagnose_now(self, runner: Any, run: Run) -> None:
-        """Outside the runner's loops, so that no other hook sees a validation."""
-        loop = runner.val_loop
-        with _validated_weights(runner):
-            if loop is not None:
-                self._begin(runner, loop, "val")
-                loader = runner.build_dataloader(runner.cfg.val_dataloader, seed=runner.seed)
-                evaluation_pass(unwrapped(runner.model), loader, loop.evaluator, loop.fp16)
-                loop.evaluator.evaluate(len(loader.dataset))
-            elif (examination := self._examination(runner, None)) and self._publisher:
-                examination.fit()
-                self._publisher.publish(examination, [], run)
-
-    def _examination(self, runner: Any, split: str | None) -> Examination | None:
-        """Made once for each split. None if that failed, which has been logged."""
-        if split not in self._examinations:
-            self._examinations[split] = survivable(
-                "Setting up", lambda: agreed(lambda: self._set_up(runner, split))
-            )
-        return self._examinations[split]
-
-    def _set_up(self, runner: Any, split: str | None) -> Examination:
-        evaluator = getattr(runner, f"{split}_loop").evaluator if split else None
-        settings = Settings.from_options({**self.options, **getattr(evaluator, "options", {})})
-        examination = Examination(runner.cfg, settings, split, runner.logger.info)
-        survivable("The posterior", lambda: examination.examine(unwrapped(runner.model)))
-        backends = runner.visualizer._vis_backends.values()
-        backend = next((b for b in backends if isinstance(b, TensorboardVisBackend)), None)
-        events = Path(runner.log_dir) / "vis_data"
-        self._publisher = Publisher(Path(runner.work_dir), events, runner.logger.info, backend)
-        return examination
-
-    def _restart_tap(self, runner: Any) -> None:
-        self._close_tap()
+    def _listen(self) -> None:
         examination = self._examinations.get("val")
         if examination and (classifier := examination.classifier):
-            self._tap = survivable("The running estimate", lambda: CurvatureTap(classifier))
-            self._images_tapped = 0
+            survivable("The running estimate", lambda: self._running.restart(classifier))
 
-    def _close_tap(self) -> None:
-        if self._tap is not None:
-            self._tap.close()
-        self._tap = None
+    def _take_turn(self, runner: Runner, done: int) -> bool:
+        """Whether a real fit is due. All ranks count alike, so they agree without meeting."""
+        end = _progress(runner)[1]
+        every = self.interval or end
+        due = done >= end or done // every > (self._fitted_at or 0) // every
+        if due:
+            self._fitted_at = done
+        return due
+
+    def _join(self, runner: Runner, loop: Any, split: str) -> None:
+        """The steps of ``collect_evidence``, around the pass that the runner is about to make."""
+        training = self._fitted_at is not None
+        real = not training or self._take_turn(runner, _progress(runner)[0])
+        evaluator = agreed(lambda: _wrap_evaluator(loop))
+        if examination := self._examination(runner, split):
+            survivable("Fitting the posterior", lambda: self._fit(runner, examination, real))
+            evaluator.begin(examination, self._publisher, run_at(runner.cfg, *self._weights))
+
+    def _fit(self, runner: Runner, examination: Examination, real: bool) -> None:
+        examination.posterior = None
+        if real:
+            self._running.stop()
+            beside = [Path(loaded).parent] if (loaded := self._weights[2]) else []
+            examination.fit([Path(runner.work_dir), *beside] if self._fitted_at is None else [])
+        else:
+            wanted = len(examination.items["train"]), examination.settings
+            examination.posterior = agreed(lambda: self._running.posterior(*wanted))
+
+    def _diagnose_if_due(self, runner: Runner, done: int) -> None:
+        # The last one waits for `after_train`, when the checkpoint is safe.
+        if done < _progress(runner)[1] and self._take_turn(runner, done):
+            survivable("The diagnosis", lambda: self._diagnose_apart(runner))
+
+    def _diagnose_apart(self, runner: Runner) -> None:
+        """Outside the runner's loops, so that no other hook or metric sees a validation."""
+        split = "val" if runner.val_loop else None
+        if (earlier := self._examinations.get(split)) is None:
+            return
+        run = run_at(runner.cfg, *self._weights)
+        if (latest := self._publisher.run) and latest.iterations == run.iterations:
+            run = latest  # It has the user's metrics of these weights.
+        with ExitStack() as stack:
+            for hook in runner.hooks:
+                if isinstance(hook, EMAHook):
+                    hook.before_val_epoch(runner)
+                    stack.callback(hook.after_val_epoch, runner)
+            model, say = unwrapped(runner.model), runner.logger.info
+            evidence, examination = collect_evidence(
+                runner.cfg, model, earlier.settings, split, run=run, strict=False, say=say
+            )
+        self._publisher.publish(evidence, examination.posterior)
+
+    def _examination(self, runner: Runner, split: str | None) -> Examination | None:
+        """Made once for each split. None if that failed, which has been logged."""
+
+        def set_up() -> Examination:
+            evaluator = getattr(runner, f"{split}_loop").evaluator if split else None
+            settings = Settings.from_options({**self.options, **getattr(evaluator, "options", {})})
+            examination = Examination(runner.cfg, settings, split, runner.logger.info)
+            if not survivable(
+                "The posterior", lambda: examination.examine(unwrapped(runner.model))
+            ):
+                examination.classifier = None
+            return examination
+
+        if split not in self._examinations:
+            self._examinations[split] = survivable("Setting up", set_up)
+        return self._examinations[split]
 
 
-def _progress(runner: Any) -> tuple[int, int]:
+def _wrap_evaluator(loop: Any) -> A2E2Evaluator:
+    if type(loop.evaluator) is Evaluator:
+        evaluator = A2E2Evaluator(loop.evaluator.metrics)
+        evaluator.dataset_meta = getattr(loop.dataloader.dataset, "metainfo", None)
+        loop.evaluator = evaluator
+    if not isinstance(loop.evaluator, A2E2Evaluator):
+        raise A2E2Error(f"{type(loop.evaluator).__name__} cannot be wrapped.")
+    loop.evaluator.alone = False
+    return loop.evaluator
+
+
+def _progress(runner: Runner) -> tuple[int, int]:
     """Done and total, in the unit of the training loop."""
     if isinstance(runner.train_loop, IterBasedTrainLoop):
         return runner.iter, runner.max_iters
     return runner.epoch, runner.max_epochs
-
-
-@contextmanager
-def _validated_weights(runner: Any) -> Iterator[None]:
-    averages = [hook for hook in runner.hooks if isinstance(hook, EMAHook)]
-    for hook in averages:
-        hook.before_val_epoch(runner)
-    try:
-        yield
-    finally:
-        for hook in averages:
-            hook.after_val_epoch(runner)

@@ -68,6 +68,7 @@ def load_model(config: Any, checkpoint: Path, trusted: bool) -> tuple[Any, dict[
         config.model.setdefault("data_preprocessor", config.data_preprocessor)
     model = revert_sync_batchnorm(MODELS.build(config.model))
     load_weights(model, weights)
+    model.dataset_meta = meta.get("dataset_meta") or meta  # Where `init_detector` keeps it too.
     return model.to(get_device()).eval(), meta
 
 

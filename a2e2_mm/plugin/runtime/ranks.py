@@ -1,8 +1,14 @@
-"""Work across ranks such that a failure on one is raised on all, and none is left waiting."""
+"""Work across ranks such that a failure on one is raised on all, and none is left waiting.
+
+Every collective here starts with a meeting, where each rank says whether it has failed. A rank
+that fails goes straight to the next meeting, wherever the others hold it. So these functions nest
+freely, as long as their ``work`` calls no other collective.
+"""
 
 from __future__ import annotations
 
 import os
+import pickle
 import subprocess
 import sys
 import traceback
@@ -10,39 +16,78 @@ from typing import Any, Callable, TypeVar
 
 import torch
 from mmengine import dist
+from mmengine.logging import MMLogger
 
 from a2e2_mm.errors import A2E2Error
+from a2e2_mm.plugin.runtime.isolation import private_randomness
 
 Result = TypeVar("Result")
 
 
-def on_every_rank(work: Callable[[], Result]) -> list[Result]:
-    """Each rank's result. ``work`` must hold no collective."""
-    if not dist.is_distributed():
-        return [work()]
-    try:
-        outcome: tuple[Any, str | None] = work(), None
-    except A2E2Error as error:
-        outcome = None, str(error)
-    except Exception:
-        outcome = None, traceback.format_exc()
-    outcomes = dist.all_gather_object(outcome)
-    for rank, (_, failure) in enumerate(outcomes):
-        if failure is not None:
-            raise A2E2Error(f"Rank {rank} failed: {failure}")
-    return [result for result, _ in outcomes]
+class RankError(A2E2Error):
+    """A failure that every rank has learnt of, at the same meeting."""
 
 
 def agreed(work: Callable[[], Result]) -> Result:
     """This rank's own result, once every rank has succeeded."""
-    own: list[Result] = []
-    on_every_rank(lambda: own.append(work()))
-    return own[0]
+    if not dist.is_distributed():
+        return work()
+    try:
+        result = work()
+    except RankError:
+        raise
+    except Exception as error:
+        _meet(_cause(error))
+    _meet()
+    return result
+
+
+def survivable(what: str, work: Callable[[], Result]) -> Result | None:
+    """``agreed``, but a failure is only logged: no diagnosis is worth a training run."""
+
+    def privately() -> Result:
+        with private_randomness():
+            return work()
+
+    _meet()  # An earlier failure belongs to the caller.
+    try:
+        return agreed(privately)
+    except Exception as error:
+        message = f"a2e2: {what} failed, and the run goes on. {_cause(error)}"
+        MMLogger.get_current_instance().error(message)
+        return None
+
+
+def on_every_rank(work: Callable[[], Result]) -> list[Result]:
+    """Each rank's result, on every rank."""
+    return _exchange(work, dist.all_gather_object)
+
+
+def gathered(work: Callable[[], Result]) -> list[Result]:
+    """Each rank's result on the main rank, and an empty list on the others."""
+    return _exchange(work, dist.gather_object)
 
 
 def on_main_rank(work: Callable[[], Result]) -> Result:
+    """The main rank's result, on every rank. Only it runs ``work``, so that must not meet."""
     results = on_every_rank(lambda: work() if dist.is_main_process() else None)
     return results[0]  # type: ignore[return-value]
+
+
+def _exchange(work: Callable[[], Result], collective: Callable[[bytes], Any]) -> list[Result]:
+    if not dist.is_distributed():
+        return [work()]
+    return list(map(pickle.loads, collective(agreed(lambda: pickle.dumps(work()))) or ()))
+
+
+def _meet(failure: str | None = None) -> None:
+    for rank, cause in enumerate(dist.all_gather_object(failure)):
+        if cause is not None:
+            raise RankError(f"Rank {rank} failed: {cause}")
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, A2E2Error) else traceback.format_exc()
 
 
 def join_process_group(launcher: str, options: dict[str, Any]) -> None:
