@@ -78,7 +78,9 @@ class Trial:
             "val": dict(list(test.items())[:: TEST_STEP[self.data_set]]),
         }
         images = self.data / self.data_set
-        return trained(self.folder / method, images, labels, classes_in(test), ITERATIONS, self.seed)
+        return trained(
+            self.folder / method, images, labels, classes_in(test), ITERATIONS, self.seed
+        )
 
     def _model_orders(self) -> dict[str, list[str]]:
         images = self.data.resolve() / self.data_set / "train" / "images"
@@ -95,7 +97,8 @@ class Trial:
             [images / f"{image}.jpg" for image in self.parts[2]],
             self.folder / "predict",
             diagnosis=diagnosis,
-            objects=3 * self.budget,  # Picks come best first, so the list only has to be long enough.
+            objects=3
+            * self.budget,  # Picks come best first, so the list only has to be long enough.
             **shared,
         )
         entropy = {

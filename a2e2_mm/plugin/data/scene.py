@@ -82,7 +82,9 @@ class Scene:
         try:
             yield
         except (pyvips.Error, cv2.error, OSError, ValueError) as error:
-            raise UnreadableImage(f"{self.path or 'The array'} cannot be read as an image.") from error
+            raise UnreadableImage(
+                f"{self.path or 'The array'} cannot be read as an image."
+            ) from error
 
 
 @dataclass(frozen=True)
