@@ -41,8 +41,8 @@ def test_the_page_works_offline_and_keeps_names_as_text(browser, folder):
     assert page.evaluate("document.documentElement.scrollWidth") <= 1200
     assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 6
 
-    page.click("#classes th:nth-child(2)")
-    counts = list(map(int, page.locator("#classes td:nth-child(2)").all_inner_texts()))
+    page.click("#classes th:nth-child(2) button")
+    counts = list(map(int, page.locator("#classes tbody td:nth-child(2)").all_inner_texts()))
     assert counts == sorted(counts, reverse=True) != sorted(counts)
 
 

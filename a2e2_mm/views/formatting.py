@@ -24,6 +24,10 @@ def number(value: Any) -> str:
     return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
+def percent(share: float) -> str:
+    return "–" if math.isnan(share) else f"{share:.0%}"
+
+
 def source_label(verdict: Verdict) -> str:
     label = verdict.source + (f" ({verdict.suspected}?)" if verdict.suspected else "")
     label += f" toward {verdict.toward}" if verdict.toward and not verdict.suspected else ""
