@@ -1,29 +1,37 @@
 PYTHON ?= python3
+VENV = .venv
 CLASSIC = .venv-classic
 # Two single-threaded workers get more from two cores than one with two threads.
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 TWO_WORKERS = --numprocesses 2 --dist loadfile
 
-.PHONY: demo test lint test-classic
+.PHONY: demo test lint test-classic test-gpu check-cuda
 
-demo: .venv/installed
-	.venv/bin/a2e2 demo --work-dir work_dirs/demo
+demo: $(VENV)/installed
+	$(VENV)/bin/a2e2 demo --work-dir work_dirs/demo
 
 test: lint
-	$(ONE_THREAD) .venv/bin/pytest $(TWO_WORKERS)
+	$(ONE_THREAD) $(VENV)/bin/pytest $(TWO_WORKERS)
 
-lint: .venv/installed
-	.venv/bin/ruff check .
-	.venv/bin/ruff format --check .
-	.venv/bin/mypy
+lint: $(VENV)/installed
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+test-gpu: $(VENV)/installed
+	$(VENV)/bin/pytest tests/gpu
+
+# Compiles mmcv's CUDA sources with no GPU. It is too slow for CI.
+check-cuda: $(VENV)/installed
+	$(VENV)/bin/python tools/stack/install.py current --check-cuda
 
 test-classic: $(CLASSIC)/installed
 	$(ONE_THREAD) $(CLASSIC)/bin/pytest $(TWO_WORKERS) tests/integration
 
-.venv/installed: pyproject.toml tools/stack/install.py
-	test -x .venv/bin/python || $(PYTHON) -m venv .venv
-	.venv/bin/python tools/stack/install.py current
-	.venv/bin/python -m pip install --editable '.[dev]'
+$(VENV)/installed: pyproject.toml tools/stack/install.py
+	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python tools/stack/install.py current
+	$(VENV)/bin/python -m pip install --editable '.[dev]'
 	touch $@
 
 $(CLASSIC)/installed: pyproject.toml tools/stack/install.py
