@@ -18,6 +18,20 @@ Record = TypeVar("Record")
 
 def save(record: Any, path: Path) -> None:
     """Arrays are stored under dotted names, and every other field in a JSON ``header``."""
+    tree, arrays = flattened(record)
+    header = json.dumps({"format_version": FORMAT_VERSION, **tree})
+    with path.open("wb") as file:
+        np.savez(file, header=np.frombuffer(header.encode(), np.uint8), **arrays)
+
+
+def is_archive(path: Path) -> bool:
+    if path.suffix != ".npz" or not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as file:
+        return "header.npy" in file.namelist() and b'{"format_version"' in file.read("header.npy")
+
+
+def flattened(record: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     arrays: dict[str, Any] = {}
 
     def flatten(value: Any, name: str) -> Any:
@@ -32,9 +46,7 @@ def save(record: Any, path: Path) -> None:
             return {"record": type(value).__name__, "fields": parts}
         return {"tuple" if isinstance(value, tuple) else "value": value}
 
-    header = json.dumps({"format_version": FORMAT_VERSION, **flatten(record, "")})
-    with path.open("wb") as file:
-        np.savez(file, header=np.frombuffer(header.encode(), np.uint8), **arrays)
+    return flatten(record, ""), arrays
 
 
 def load(path: Path, kind: type[Record], *parts: type) -> Record:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from a2e2_mm.evidence import archive
+from a2e2_mm.evidence.config_source import ConfigSource, without_credentials
+from a2e2_mm.evidence.moved import follow_move
 from a2e2_mm.evidence.posterior import CloseCalls, Fit
 from a2e2_mm.labels.annotations import Annotations
 from a2e2_mm.settings import Settings
 
 EVIDENCE_FILE = "evidence.npz"
+ApRule = Literal["11-point", "area", "coco"]
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,17 @@ class Run:
     metrics: dict[str, Any] = field(default_factory=dict)
     eleven_point_ap: bool = True
     no_posterior: str | None = None  # Why there is none.
-    config: str | None = None  # The whole config as Python text, for remedies to inherit.
+    config: ConfigSource | None = None  # For remedies to inherit.
+    ap_rule: ApRule = "11-point"  # How the user's metric matches and integrates.
+
+    def __post_init__(self) -> None:
+        if self.checkpoint:
+            object.__setattr__(self, "checkpoint", without_credentials(self.checkpoint))
+        if isinstance(self.config, str):  # Format 1 holds the whole config, with its secrets.
+            object.__setattr__(self, "config", ConfigSource.from_text(self.config))
+        if not self.eleven_point_ap and self.ap_rule == "11-point":
+            object.__setattr__(self, "ap_rule", "area")
+        object.__setattr__(self, "eleven_point_ap", self.ap_rule == "11-point")
 
 
 @dataclass(frozen=True)
@@ -93,4 +106,6 @@ class Evidence:
     def load(cls, path: Path) -> Evidence:
         """``path`` is the file, or the run's directory."""
         parts = (Annotations, Settings, Run, Truth, Detections, Fit, CloseCalls, Rois, ObjectViews)
-        return archive.load(path if path.is_file() else path / EVIDENCE_FILE, cls, *parts)
+        file = path if path.is_file() else path / EVIDENCE_FILE
+        evidence = archive.load(file, cls, ConfigSource, *parts)
+        return replace(evidence, annotations=follow_move(evidence.annotations, file.parent))

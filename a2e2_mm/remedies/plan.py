@@ -35,6 +35,10 @@ class Remedy:
     split: dict[str, float] = field(default_factory=dict)
     predictions: list[Prediction] = field(default_factory=list)
 
+    @property
+    def config(self) -> str:
+        return f"{self.name}.py" if self.treatment else ""
+
 
 class Planner:
     def __init__(self, diagnosis: Diagnosis, times: int, images: int | None) -> None:

@@ -1,0 +1,131 @@
+"""What evidence says of a run's config. People pass evidence around, so it holds no secret."""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Mapping
+
+REMEDY_KEY = "a2e2_remedy"
+# These say where and how a run was started. Carried over, they would write over it or resume it.
+OF_THE_LAUNCH = ("work_dir", "launcher", "experiment_name")
+# Text is kept under these keys, which define the training. Elsewhere, such as among the loggers
+# and the hooks, any text but the name of a type may be a credential.
+TRAINING = re.compile(
+    r"model|data_preprocessor|(train|val|test)_(dataloader|cfg|evaluator)|optim_wrapper"
+    r"|param_scheduler|load_from|default_(scope|hooks)|custom_imports|env_cfg|log_(level|processor)"
+    r"|(custom_hooks\.\d+\.)?switch_pipeline|runner_type|model_wrapper_cfg"
+)
+HARMLESS_KEYS = ("type", "_scope_", "priority", "ema_type", "monitor", "rule")
+SECRET_KEY = re.compile(
+    r"(key|key_?id|token|auth|authorization|pwd|pass|cookie|headers|init_kwargs)$"
+    r"|secret|passw|credential",
+    re.IGNORECASE,
+)
+STORAGE_KEYS = ("backend_args", "file_client_args", "storage_options")
+
+
+@dataclass(frozen=True)
+class ConfigSource:
+    path: str | None = None  # None for a config made in code, and in format 1.
+    hashes: dict[str, str] = field(default_factory=dict)  # Of that file and its bases, by path.
+    changes: str = "{}"  # What the run had beyond the file, by dotted key, as a Python literal.
+    withheld: tuple[str, ...] = ()  # The dotted keys of the changes that may hold a secret.
+    remedy: dict[str, Any] | None = None  # The name and predictions of the remedy that it trained.
+
+    @classmethod
+    def of(cls, changes: Mapping[str, Any], **fields: Any) -> ConfigSource:
+        """
+        >>> source = ConfigSource.of({"visualizer": {"type": "Wandb", "api_key": "1a2b"}})
+        >>> source.changes, source.withheld
+        ("{'visualizer': {'type': 'Wandb'}}", ('visualizer.api_key',))
+        """
+        withheld: list[str] = []
+        wanted = {k: v for k, v in changes.items() if k not in (*OF_THE_LAUNCH, REMEDY_KEY)}
+        safe = _without_secrets(wanted, "", withheld)
+        # Any other key at the top is a variable of the config's, which nothing reads afterwards.
+        named = tuple(key for key in withheld if "." in key or TRAINING.match(key))
+        return cls(changes=repr(safe), withheld=named, **fields)
+
+    @classmethod
+    def from_text(cls, text: str) -> ConfigSource:
+        """From the ``repr`` of a whole config, as format 1 holds it."""
+        config = _read_literal(text)
+        return cls.of(config, remedy=config.get(REMEDY_KEY))
+
+    @property
+    def changed_values(self) -> dict[str, Any]:
+        return _read_literal(self.changes)
+
+
+def file_hash(path: str | Path) -> str | None:
+    """None if the file has gone. A copy with other line ends has the same hash."""
+    if not Path(path).is_file():
+        return None
+    return hashlib.sha256(Path(path).read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+
+
+def without_credentials(address: str) -> str:
+    """
+    >>> without_credentials("https://me:pw@host/a.pth?signature=1a2b")
+    'https://host/a.pth'
+    """
+    return re.sub(r"(?<=://)[^/]*@", "", address).split("?")[0] if "://" in address else address
+
+
+def _without_secrets(tree: Mapping[Any, Any], prefix: str, withheld: list[str]) -> dict[Any, Any]:
+    def cleaned(value: Any, key: str) -> Any:
+        if isinstance(value, Mapping):
+            return _without_secrets(value, f"{key}.", withheld)
+        if isinstance(value, (list, tuple)):
+            items = [cleaned(item, f"{key}.{index}") for index, item in enumerate(value)]
+            return items if isinstance(value, list) else tuple(items)
+        if not _is_safe(value, key):
+            raise LookupError
+        return value
+
+    kept = {}
+    for name, value in tree.items():
+        try:
+            kept[name] = cleaned(value, f"{prefix}{name}")
+        except LookupError:
+            withheld.append(f"{prefix}{name}")
+    return kept
+
+
+def _is_safe(value: Any, key: str) -> bool:
+    path = key.split(".")
+    if value is None or isinstance(value, bool):
+        return True
+    if type(value) not in (str, int, float) or any(map(SECRET_KEY.search, path)):
+        return False
+    if not isinstance(value, str):
+        return True
+    if value != without_credentials(value):
+        return False
+    if any(name in STORAGE_KEYS for name in path):
+        return path[-1] == "backend"
+    return bool(TRAINING.match(key)) or path[-1] in HARMLESS_KEYS
+
+
+def _read_literal(text: str) -> dict[str, Any]:
+    """Without running it. What is no literal becomes an object, which is then withheld."""
+
+    def read(node: Any) -> Any:
+        if isinstance(node, ast.Dict):
+            return dict(zip(map(read, node.keys), map(read, node.values)))
+        if isinstance(node, (ast.List, ast.Tuple)):
+            return (list if isinstance(node, ast.List) else tuple)(map(read, node.elts))
+        if isinstance(node, ast.UnaryOp):
+            return -read(node.operand)
+        if isinstance(node, ast.Name) and node.id in ("inf", "nan"):
+            return float(node.id)
+        return node.value if isinstance(node, ast.Constant) else object()
+
+    try:
+        return read(ast.parse(text, mode="eval").body)
+    except SyntaxError:  # The repr of a class or a function.
+        return {}
