@@ -9,9 +9,11 @@ import numpy as np
 from a2e2_mm.evidence.records import Detections, Truth
 
 
-def random_scenes(images: int, objects: int, found: int, classes: int) -> tuple[Detections, Truth]:
+def random_scenes(
+    images: int, objects: int, found: int, classes: int, seed: int = 0
+) -> tuple[Detections, Truth]:
     """Two in three detections are an object's box, jittered, and a fifth of those are wrong."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
 
     def boxes(count: int) -> np.ndarray:
         return rng.uniform([0, 0, 30, 20, -1.57], [1024, 1024, 90, 70, 1.57], (count, 5))

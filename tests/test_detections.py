@@ -7,10 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from a2e2_mm import diagnose
-from a2e2_mm.evidence.records import Boxes
-from a2e2_mm.labels.annotations import rotated_corners
-from a2e2_mm.measure.confusion import match
-from a2e2_mm.measure.overlap import overlaps
+from a2e2_mm.evidence.records import Boxes, Detections, Truth
+from a2e2_mm.labels.annotations import CROWD, rotated_corners
+from a2e2_mm.measure.average_precision import mean_ap
+from a2e2_mm.measure.boxes import as_rotated, to_corners
+from a2e2_mm.measure.confusion import count_confusion
+from a2e2_mm.measure.matching import match_boxes, match_evidence
+from a2e2_mm.measure.overlap import overlaps, paired_iou
+from a2e2_mm.measure.resampling import Bootstrap
 from tests.cases import scored
 
 
@@ -47,15 +51,37 @@ def test_iou_matches_polygon_clipping(seed, threshold, as_quads):
 @given(st.integers(0, 2**32 - 1))
 def test_matching_is_the_greedy_one(seed):
     rng = np.random.default_rng(seed)
-    pairs, score = overlaps(crowd(rng, 80), crowd(rng, 40), 0.2), rng.random(80)
+    found, objects, score = crowd(rng, 80), crowd(rng, 40), rng.random(80)
+    pairs = overlaps(found, objects, 0.2)
     expected = np.full(40, -1)
-    for detection in np.argsort(-score)[: (score >= 0.3).sum()]:
+    for detection in np.argsort(-score):
         free = [
             (-iou, truth) for d, truth, iou in zip(*pairs) if d == detection and expected[truth] < 0
         ]
         if free:
             expected[min(free, key=lambda entry: entry[0])[1]] = detection
-    assert match(pairs, score, np.zeros(40, bool), 0.3).tolist() == expected.tolist()
+    truth = Truth(**vars(objects), ignored=np.zeros(40, bool), row=np.arange(40))
+    matching = match_boxes(Detections(**vars(found), score=score, roi=score), truth, 1, 0.2)
+    assert matching.first_choice.tolist() == expected.tolist()
+
+
+def test_no_pair_is_lost_between_the_strips_of_a_large_scene():
+    rng = np.random.default_rng(0)
+    box = rng.uniform([-90, -90, 2, 2, -3], [700, 700, 60, 60, 3], (1000, 5))
+    box[::100, 2] = 400
+    found, truth = (Boxes(np.zeros(500, int), np.zeros(500, int), b) for b in np.split(box, 2))
+    every = paired_iou(found.box.repeat(500, axis=0), np.tile(truth.box, (500, 1)))
+    pairs = overlaps(found, truth, 0.02)
+    assert sorted(pairs.detection * 500 + pairs.truth) == np.flatnonzero(every >= 0.02).tolist()
+
+
+def test_the_rectangle_around_four_corners_is_the_smallest():
+    corners = np.random.default_rng(0).uniform(0, 99, (200, 4, 2))
+    corners[0], corners[1, 1] = 5, corners[1, 0]
+    ours = shapely.polygons(to_corners(as_rotated(corners.reshape(-1, 8))))
+    points = shapely.multipoints(corners)
+    assert shapely.area(ours) == pytest.approx(shapely.area(shapely.oriented_envelope(points)))
+    assert shapely.covers(shapely.buffer(ours[1:], 1e-6), points[1:]).all()
 
 
 def matrix(evidence):
@@ -64,6 +90,32 @@ def matrix(evidence):
 
 def test_an_object_under_two_detections_is_confused_once():
     assert matrix(scored([(0, 0, 0)], [(1, 0, 0.9), (0, 0, 0.4)]))[0] == [0, 1, 0]
+
+
+def counts(evidence):
+    return count_confusion(match_evidence(evidence), 0.3, Bootstrap(np.zeros(1, int)))
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_second_detection_under_a_rival_class_belongs_to_the_pair(first):
+    confusion = counts(scored([(0, 0, 0)], [(first, 0, 0.6), (1 - first, 0, 0.4), (1, 0, 0.1)]))
+    assert confusion.matrix.sum() == confusion.matrix[0, first] == 1
+    assert (
+        confusion.second_matrix.tolist() == confusion.second_draws[0].tolist() == [[0, 1], [0, 0]]
+    )
+    assert confusion.second.tolist() == [1]
+
+
+def test_a_duplicate_belongs_to_no_pair():
+    confusion = counts(scored([(0, 0, 0)], [(0, 0, 0.6), (0, 3, 0.4)]))
+    assert confusion.matrix[-1].tolist() == [1, 0, 0] and not confusion.second_matrix.any()
+
+
+def test_detections_inside_a_crowd_are_neutral():
+    evidence = scored([(0, 0, 0), (0, 500, CROWD)], [(0, 400, 0.9), (0, 600, 0.8), (0, 0, 0.7)])
+    evidence.truth.box[1, 2:4] = 400
+    assert mean_ap(evidence) == 1
+    assert counts(evidence).matrix.sum() == 1
 
 
 def test_detections_on_an_unlabelled_image_are_background():
@@ -87,7 +139,7 @@ def test_precision_and_recall():
 def test_a_crowded_image_finishes():
     objects = [(0, 70 * n, 0) for n in range(1000)]
     found = [(label, x, 0.9 - label / 2) for _, x, _ in objects for label in (0, 1)]
-    assert matrix(scored(objects, found)) == [[1000, 0, 0], [0, 0, 0], [0, 1000, 0]]
+    assert matrix(scored(objects, found)) == [[1000, 0, 0], [0, 0, 0], [0, 0, 0]]
 
 
 @pytest.mark.parametrize("perfect", [False, True])

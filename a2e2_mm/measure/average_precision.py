@@ -1,15 +1,67 @@
-"""Average precision of each class, by the rules of MMRotate's ``eval_rbbox_map``."""
+"""Average precision (AP), by the rules of MMRotate's ``eval_rbbox_map`` or of COCO."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from a2e2_mm.evidence.records import Detections, Truth
-from a2e2_mm.measure.confusion import is_first
+from a2e2_mm.evidence.records import Detections, Evidence, Truth
+from a2e2_mm.measure.matching import Matching, match_boxes, match_evidence
 from a2e2_mm.measure.overlap import Overlaps
 
-# As upstream builds them. Three lie a rounding error above their tenth, which moves AP.
-ELEVEN_RECALLS = np.arange(0, 1 + 1e-3, 0.1)
+# As upstream builds them. Some lie a rounding error above their round value, which moves AP.
+RECALLS = {"11-point": np.arange(0, 1 + 1e-3, 0.1), "coco": np.linspace(0, 1, 101)}
+
+
+def mean_ap(evidence: Evidence) -> float:
+    """The mAP by the run's own rule, over the classes that have objects. NaN if none has.
+
+    For the mAP under other ground truth, pass ``replace(evidence, truth=changed)``.
+    """
+    ap = class_ap(match_evidence(evidence))[0]
+    return float(np.nanmean(ap)) if np.isfinite(ap).any() else np.nan
+
+
+def class_ap(matching: Matching, image_weights: np.ndarray | None = None) -> np.ndarray:
+    """(draws, C), for each row of the (draws, images) weights. NaN for a class with no object.
+
+    Without weights there is one draw, in which every image counts once.
+    """
+    detections, truth = matching.detections, matching.truth
+    images = max(detections.image.max(initial=0), truth.image.max(initial=0)) + 1
+    weights: np.ndarray = np.ones((1, images)) if image_weights is None else image_weights
+    result = np.full((len(weights), matching.classes), np.nan)
+    scored = matching.ranked[~matching.neutral[matching.ranked]]
+    for label, own in enumerate(split_by_class(detections.label[scored], matching.classes)):
+        objects = truth.image[(truth.label == label) & ~truth.ignored]
+        if not len(objects):
+            continue
+        image, hits = detections.image[scored[own]], np.flatnonzero(matching.hit[scored[own]] >= 0)
+        for draw, weight in enumerate(weights):
+            seen = weight[image]
+            right, total = seen[hits].cumsum(), weight[objects].sum()
+            result[draw, label] = area(right / total, right / seen.cumsum()[hits], matching.ap_rule)
+    return result
+
+
+def split_by_class(label: np.ndarray, classes: int) -> list[np.ndarray]:
+    """Each class's positions in ``label``, ascending."""
+    order = np.argsort(label.astype(np.uint16), kind="stable")
+    return np.split(order, np.bincount(label, minlength=classes).cumsum()[:-1])
+
+
+def area(recall: np.ndarray, precision: np.ndarray, ap_rule: str) -> float:
+    """The AP of one curve, given at its true positives in order of falling score.
+
+    With p(r) the highest precision at a recall of r or more, AP is the mean of p over the rule's
+    recalls, or for "area" its integral (Everingham et al., "The PASCAL VOC Challenge", 2010).
+
+    >>> area(np.array([0.25, 0.5]), np.array([1, 0.5]), "area")
+    0.375
+    """
+    envelope = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
+    if ap_rule in RECALLS:
+        return float(envelope[np.searchsorted(recall, RECALLS[ap_rule])].mean())
+    return float(np.diff(recall, prepend=0) @ envelope[:-1])
 
 
 def average_precision(
@@ -20,40 +72,5 @@ def average_precision(
     eleven_point: bool,
     image_weights: np.ndarray,
 ) -> np.ndarray:
-    """(draws, C), for each row of the (draws, images) weights. NaN for a class with no object."""
-    hit, neutral = _outcomes(detections, truth, pairs)
-    result = np.full((len(image_weights), classes), np.nan)
-    for label in range(classes):
-        objects = truth.image[(truth.label == label) & ~truth.ignored]
-        if not len(objects):
-            continue
-        rows = np.flatnonzero((detections.label == label) & ~neutral)
-        rows = rows[np.argsort(-detections.score[rows])]
-        for draw, weight in enumerate(image_weights):
-            seen = weight[detections.image[rows]]
-            hits = seen[hit[rows]].cumsum()
-            precision = hits / seen.cumsum()[hit[rows]]
-            result[draw, label] = _area(hits / weight[objects].sum(), precision, eleven_point)
-    return result
-
-
-def _outcomes(
-    detections: Detections, truth: Truth, pairs: Overlaps
-) -> tuple[np.ndarray, np.ndarray]:
-    """A detection has one try, at the object of its class that it overlaps most."""
-    same = detections.label[pairs.detection] == truth.label[pairs.truth]
-    detection, target, iou = (column[same] for column in pairs)
-    order = np.lexsort((-iou, -detections.score[detection]))
-    tries = order[is_first(detection[order], len(detections.score))]
-    detection, target = detection[tries], target[tries]
-    hit, neutral = np.zeros((2, len(detections.score)), bool)
-    neutral[detection] = truth.ignored[target]
-    hit[detection] = is_first(target, len(truth.label))
-    return hit, neutral
-
-
-def _area(recall: np.ndarray, precision: np.ndarray, eleven_point: bool) -> float:
-    envelope = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
-    if eleven_point:
-        return float(envelope[np.searchsorted(recall, ELEVEN_RECALLS)].mean())
-    return float(np.diff(recall, prepend=0) @ envelope[:-1])
+    rule, threshold = "11-point" if eleven_point else "area", float(pairs.iou.min(initial=1))
+    return class_ap(match_boxes(detections, truth, classes, threshold, rule), image_weights)
