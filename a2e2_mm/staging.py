@@ -26,8 +26,9 @@ MANIFEST_FILE = ".a2e2-manifest.json"
 PARTIAL = ".a2e2-partial-"
 # Each kind of result by its main file, and the names of its other files beside report.html.
 RESULTS = {
-    "diagnosis.json": r"(classes|pairs|verdicts|confusion|suspect_boxes|losses|objects|label_issues"
-    r")\.csv|figures/(quadrants|sizes|densities|excess_cv|bc_against_mi|confusion|losses)\.p(ng|df)",
+    "diagnosis.json": r"(classes|pairs|verdicts|confusion|suspect_boxes|losses|objects)\.csv"
+    r"|label_issues\.csv"
+    r"|figures/(quadrants|sizes|densities|excess_cv|bc_against_mi|confusion|losses)\.p(ng|df)",
     "remedies.json": r"(predictions|untreated_gsd)\.json|untreated\.py"
     r"|(combined|\d+_(collapsed|contested|heterogeneity)_[\w-]*)\.(py|json)",
     "comparison.json": r"comparison\.csv",
@@ -88,7 +89,9 @@ def set_aside(folder: Path, why: str, also: Iterable[str] = (), but: Iterable[st
 def _move_in(scratch: Path, folder: Path, result: str | None) -> None:
     names = [path.relative_to(scratch).as_posix() for path in scratch.rglob("*") if path.is_file()]
     result = result or next((name for name in RESULTS if name in names), None)
-    old, new = _read_manifest(folder), {n: Entry(_sha256(scratch / n), result) for n in names}
+    old = _read_manifest(folder)
+    # An archive holds long work, so it never goes just because a later write lacks it.
+    new = {n: Entry(_sha256(scratch / n), None if n.endswith(".npz") else result) for n in names}
     stale = [name for name in old if name not in new and result and old[name].result == result]
     in_the_way = [
         name

@@ -5,16 +5,16 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Mapping
 
+from a2e2_mm.console import warn
 from a2e2_mm.diagnosis.diagnose import diagnose
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.evidence.records import Evidence
 from a2e2_mm.remedies import configs
 from a2e2_mm.remedies.comparison import Comparison, compare
-from a2e2_mm.remedies.config_text import read_config
 from a2e2_mm.remedies.plan import Planner, Remedy
 from a2e2_mm.remedies.predictions import Prediction, from_records, predictions_for, read_predictions
 from a2e2_mm.settings import PathLike
-from a2e2_mm.staging import claim
+from a2e2_mm.staging import claim, edited_files, set_aside
 from a2e2_mm.views.remedies import write_comparison_folder, write_remedies_folder
 
 
@@ -32,10 +32,19 @@ def write_remedies(
     evidence = Evidence.load(Path(run_dir))
     if evidence.detections is None or "train" not in evidence.annotations.split:
         raise A2E2Error(f"{run_dir} has no scored model with a training set, so nothing to treat.")
-    claim(Path(work_dir), "remedies.json")
+    folder, source = Path(work_dir), configs.usable_source(evidence, Path(run_dir))
+    claim(folder, "remedies.json")
+    inherited_from = [Path(path).resolve().parent for path in source.hashes]
+    if (folder / "remedies.json").exists() and folder.resolve() in inherited_from:
+        raise A2E2Error(f"{folder} holds the config of {run_dir}. Choose another --work-dir.")
     remedies = Planner(diagnose(evidence), times, images).remedies(split_at or {}, control_class)
-    files = configs.config_files(evidence, remedies, equal_length)
-    write_remedies_folder(remedies, files, equal_length, Path(work_dir))
+    files = configs.config_files(evidence, source, remedies, equal_length)
+    if edited := edited_files(folder):
+        # A config works only beside its base and its tables, so they all go together.
+        set_aside(folder, f"{edited[0]} may hold edits of your own")
+    write_remedies_folder(remedies, files, equal_length, folder)
+    for caution in configs.cautions(source):
+        warn(caution)
     return remedies
 
 
@@ -58,7 +67,7 @@ def compare_runs(
 
 
 def _predictions(before: Evidence, after: Evidence, file: PathLike | None) -> list[Prediction]:
-    applied = read_config(after.run.config or "{}").get(configs.REMEDY_KEY, {})
+    applied = (after.run.config and after.run.config.remedy) or {}
     if file is not None:
         return read_predictions(Path(file), applied.get("name"))
     if applied:

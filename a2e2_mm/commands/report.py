@@ -10,6 +10,7 @@ from typing import Any, Iterable, Sequence
 from a2e2_mm.diagnosis.diagnose import diagnose
 from a2e2_mm.diagnosis.result import Diagnosis
 from a2e2_mm.errors import A2E2Error
+from a2e2_mm.evidence.moved import with_images_in
 from a2e2_mm.evidence.records import EVIDENCE_FILE, Evidence
 from a2e2_mm.labels.gsd import read_gsd
 from a2e2_mm.labels.images import with_image_paths
@@ -41,9 +42,20 @@ def diagnose_labels(
     return _diagnose_into(work_dir, Evidence(annotations, settings))
 
 
-def rediagnose(run_dir: PathLike, work_dir: PathLike | None = None, **options: Any) -> Diagnosis:
-    """Verdicts and report again from stored evidence, in place unless ``work_dir`` is given."""
+def rediagnose(
+    run_dir: PathLike,
+    work_dir: PathLike | None = None,
+    *,
+    images: PathLike | None = None,
+    **options: Any,
+) -> Diagnosis:
+    """Verdicts and report again from stored evidence, in place unless ``work_dir`` is given.
+
+    ``images`` is a folder that holds the run's images, if they are no longer where they were.
+    """
     evidence = Evidence.load(Path(run_dir))
+    if images is not None:
+        evidence = replace(evidence, annotations=with_images_in(evidence.annotations, Path(images)))
     settings = Settings.from_options({**vars(evidence.settings), **options})
     for name in MODEL_SETTINGS:
         if getattr(settings, name) != getattr(evidence.settings, name):

@@ -1,4 +1,4 @@
-"""The text of each remedy's config. It inherits the user's own as it loads, and copies none of it."""
+"""The text of each remedy's config. It inherits the user's own config as it loads."""
 
 from __future__ import annotations
 
@@ -78,7 +78,9 @@ def config_files(
         settings=settings,
     )
     comment = "The diagnosed run, with the hook and no remedy."
-    files[UNTREATED_FILE] = CONFIG.format(comment=comment, base=[], function="inherit", body=inherit)
+    files[UNTREATED_FILE] = CONFIG.format(
+        comment=comment, base=[], function="inherit", body=inherit
+    )
     for remedy in remedies:
         if remedy.treatment:
             files[remedy.config] = _remedy_text(remedy, equal_length)

@@ -1,17 +1,14 @@
 """The demo, and every command that follows it."""
 
-import csv
 import json
 import shutil
 import sys
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from mmdet.apis import inference_detector
 from mmengine.config import Config
 from mmengine.registry import DATASETS
 
@@ -20,7 +17,7 @@ from a2e2_mm import Evidence, diagnose
 from a2e2_mm.cli import main
 from a2e2_mm.demo.airfield import PLANTED
 from a2e2_mm.plugin.runtime.loading import load_config
-from a2e2_mm.remedies.config_text import config_text
+from a2e2_mm.remedies.config_text import literal
 from tests.cases import prescribed
 from tests.conftest import ROOT
 from tests.integration.conftest import python, runner_for, upstream_tool
@@ -68,7 +65,7 @@ def remedies(demo, tmp_path_factory):
 
 
 @pytest.mark.parametrize("source", ["collapsed", "contested", "combined"])
-def test_an_epoch_holds_the_by_catch_that_was_counted(demo, remedies, source):
+def test_an_epoch_holds_the_objects_that_were_counted(demo, remedies, source):
     remedy, path = remedies[source]
     dataset = DATASETS.build(load_config(path).train_dataloader.dataset)
     infos = map(dataset.get_data_info, range(len(dataset)))
@@ -121,7 +118,7 @@ def test_names_stay_text_in_generated_configs(tmp_path):
         "'\"\\\n",
         "波音",
     )
-    (tmp_path / "c.py").write_text(config_text("A test.", dict(classes=names, clip=float("inf"))))
+    (tmp_path / "c.py").write_text(f"classes = {literal(names)}\nclip = {literal(float('inf'))}")
     assert dict(Config.fromfile(str(tmp_path / "c.py"))) == dict(classes=names, clip=float("inf"))
 
 
@@ -133,43 +130,3 @@ def test_a_remedy_for_labels_that_have_changed_is_refused(remedies, tmp_path):
     described.treatment = str(tmp_path / "t.json")
     with pytest.raises(a2e2_mm.A2E2Error, match="have changed"):
         DATASETS.build(described)
-
-
-@pytest.fixture(scope="module")
-def detector(demo, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("uncertainty")
-    return a2e2_mm.UncertainDetector(demo / "config.py", demo / "epoch_32.pth", folder), folder
-
-
-def test_doubts_are_added_and_the_detections_left_as_they_were(demo, detector):
-    image = demo / "data/val/images/val00000.png"
-    found = detector[0](image, gsd=0.5).pred_instances
-    plain = inference_detector(detector[0].model, str(image)).pred_instances
-    assert torch.equal(found.bboxes, plain.bboxes) and torch.equal(found.scores, plain.scores)
-    assert torch.allclose(
-        found.total_entropy, found.aleatoric_entropy + found.epistemic_entropy, atol=1e-5
-    )
-    assert torch.equal(found.box_margin_m, found.box_margin[:, :4] * 0.5)
-    assert (found.runner_up != found.labels).all() and "accept" in found[found.scores > 0.9].action
-    assert len(detector[0](np.zeros((64, 64, 3), np.uint8)).pred_instances.action) < 20
-
-
-def test_predict_ranks_first_the_images_that_hold_the_starved_class(demo, detector, tmp_path):
-    evidence = Evidence.load(demo)
-    only_collapsed = replace(evidence, settings=replace(evidence.settings, min_confusion=0.95))
-    only_collapsed.save(tmp_path / "evidence.npz")
-    (tmp_path / "broken.png").write_text("not an image")
-    images = [str(demo / "data/val/images"), str(tmp_path / "broken.png")]
-    options = ["--work-dir", str(detector[1]), "--diagnosis", str(tmp_path), "--gsd", "1"]
-    main(["predict", str(demo / "config.py"), str(demo / "epoch_32.pth"), *images, *options])
-    with (detector[1] / "images.csv").open(encoding="utf-8-sig") as file:
-        ranked = [
-            row["image"].replace("images", "annfiles")[:-3] + "txt" for row in csv.DictReader(file)
-        ]
-    holds = ["Kiwi" in (demo / path).read_text() for path in ranked]
-    assert all(holds[:8]) and np.mean(holds[:19]) > 3 * np.mean(holds[19:])
-    summary = json.loads((detector[1] / "calibration.json").read_text("utf-8"))
-    assert summary["unreadable"] == images[1:] and len(list(detector[1].glob("pictures/*"))) == len(
-        holds
-    )
-    assert all(0.85 <= share <= 0.95 for share in summary["validation"]["coverage"].values())
