@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from array import array
 from dataclasses import dataclass
-from typing import Any, Iterable, NamedTuple, Sequence
+from typing import Any, Iterable, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
@@ -36,6 +36,7 @@ class LabelledImage(NamedTuple):
     gsd: float = math.nan
     path: str = ""
     split: str = "train"
+    unread: Sequence[str] = ()  # As in Annotations.
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Annotations:
     ignored: np.ndarray  # (N,)
     line: np.ndarray  # (N,)
     crowd: np.ndarray  # (N,) ignored, and a detection anywhere inside it is neither right nor wrong
+    unread: tuple[str, ...] = ()  # "place: cause" for each label file or object that was not read
 
     @classmethod
     def from_format_1(cls, **columns: Any) -> Annotations:
@@ -82,16 +84,17 @@ def collect(
     spellings: dict[str, int] = {}
     corners, spelling, difficulty, line = array("d"), array("q"), array("q"), array("q")
     headers = []
+    unread: list[str] = []
     for image in images:
-        name, label_file, boxes, gsd, path, split = image
+        name, label_file, boxes, gsd, path, split, not_read = image
+        unread += not_read
         headers.append((name, path, label_file, gsd, split, len(boxes)))
         for class_name, box_corners, box_difficulty, box_line in boxes:
             spelling.append(spellings.setdefault(class_name, len(spellings)))
             corners.extend(box_corners)
             difficulty.append(box_difficulty)
             line.append(box_line)
-        if len(line) > MAX_BOXES:
-            raise A2E2Error(f"There are more than {MAX_BOXES:,} boxes, which is the limit.")
+        require_few_enough(len(line))
     if not headers:
         raise A2E2Error("There are no images to read.")
     names, paths, label_files, gsds, splits, counts = map(np.array, zip(*headers))
@@ -124,7 +127,19 @@ def collect(
         ignored=np.asarray(difficulty) > difficulty_threshold,
         line=np.asarray(line),
         crowd=np.asarray(difficulty) == CROWD,
+        unread=tuple(unread),
     )
+
+
+def require_few_enough(boxes: int) -> None:
+    if boxes > MAX_BOXES:
+        raise A2E2Error(f"There are more than {MAX_BOXES:,} boxes, which is the limit.")
+
+
+def flagged_difficulty(flags: Mapping[str, Any]) -> int:
+    """From the check boxes that a labelling tool stores with an object."""
+    levels = {"iscrowd": CROWD, "ignore": IGNORED, "difficult": 1}
+    return next((levels[key] for key in levels if str(flags.get(key)).lower() in ("true", "1")), 0)
 
 
 def upright_corners(left: float, top: float, right: float, bottom: float) -> list[float]:

@@ -22,11 +22,15 @@ GSD_WORDS = ("gsd", "resolution", "per_pixel", "per pixel", "m/px")
 IMAGE_WORDS = ("image", "img", "file", "name", "scene")
 
 
+def is_one_number(source: GsdSource) -> bool:
+    return not isinstance(source, Mapping) and is_gsd(str(source))
+
+
 def read_gsd(source: GsdSource, annotations: Annotations) -> float | dict[str, float] | None:
     """A number or a table that needs no file, so that evidence can carry it."""
     if source is None:
         return None
-    if not isinstance(source, Mapping) and is_gsd(str(source)):
+    if is_one_number(source):
         return gsd_value(source, "gsd")
     table = _table(_entries(source))
     if not any(key in table for keys in _keys(annotations) for key in keys):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 import unicodedata
-from typing import Callable, Mapping, Sequence
+from typing import Callable, Iterable, Mapping, Sequence
 
 from a2e2_mm.errors import A2E2Error
 
@@ -17,6 +17,20 @@ def _folded(name: str) -> str:
 def as_classes(classes: str | Sequence[str]) -> tuple[str, ...]:
     """A lone string is one class, not a class for each letter."""
     return (classes,) if isinstance(classes, str) else tuple(map(str, classes))
+
+
+def as_spelled_in(name: str, names: Iterable[str]) -> str:
+    """The one of ``names`` that ``name`` means, or else ``name`` itself.
+
+    >>> as_spelled_in("dry cargo", ["tug", "Dry-Cargo"]), as_spelled_in("7", ["007"])
+    ('Dry-Cargo', '007')
+    """
+
+    def key(text: str) -> str:
+        return text.lstrip("0") if text.isdigit() else _folded(text)  # Spreadsheets drop zeros.
+
+    alike = [other for other in names if key(other) == key(name)]
+    return alike[0] if alike and name not in alike else name
 
 
 def class_index(name: str, classes: Sequence[str], place: Callable[[str], str]) -> int:

@@ -1,42 +1,29 @@
-"""Find the label files under a path, tell their format, and read them."""
+"""Read label files of any format into images with boxes."""
 
 from __future__ import annotations
 
 import os
-import re
-from collections import defaultdict
-from itertools import chain
+from contextlib import suppress
 from pathlib import Path
-from typing import Callable, Iterable, Iterator, NamedTuple, Sequence
+from typing import Iterable, Iterator, Sequence
+
+import numpy as np
+from scipy.spatial import cKDTree
 
 from a2e2_mm.errors import A2E2Error
-from a2e2_mm.labels.annotations import Annotations, LabelledImage, collect
-from a2e2_mm.labels.formats import coco, dota, xml, yolo
-from a2e2_mm.labels.images import image_name
-from a2e2_mm.labels.text import read_text
-
-
-class Format(NamedTuple):
-    suffix: str
-    recognises: Callable[[str], bool]
-    read: Callable[[Sequence[str]], Iterable[LabelledImage]]  # The files of one folder.
-
-
-def _each(read: Callable[[str], Iterable[LabelledImage]]) -> Callable[..., Iterable[LabelledImage]]:
-    return lambda paths: chain.from_iterable(map(read, paths))
-
-
-# The first format that recognises a file has it.
-FORMATS = {
-    "yolo": Format(".txt", yolo.recognises, yolo.read_all),
-    "dota": Format(".txt", dota.recognises, _each(dota.read)),
-    **{name: Format(".xml", it.recognises, _each(it.read)) for name, it in xml.LAYOUTS.items()},
-    "coco": Format(".json", coco.recognises, _each(coco.read)),
-}
-SUFFIXES = {known.suffix for known in FORMATS.values()}
-NOT_LABELS = re.compile(
-    r"\.|(readme.*|licen[cs]e.*|classes|notes|gsd.*)\.(txt|json)$", re.IGNORECASE
+from a2e2_mm.labels.annotations import (
+    MAX_BOXES,
+    Annotations,
+    LabelledImage,
+    collect,
+    require_few_enough,
 )
+from a2e2_mm.labels.finding import FORMATS, LabelSet, find_labels
+from a2e2_mm.labels.images import image_name
+from a2e2_mm.labels.shapes import bounds
+from a2e2_mm.labels.text import read_bytes, read_text
+
+LEAST_BYTES_A_BOX = 10
 
 
 def read_labels(
@@ -45,73 +32,59 @@ def read_labels(
     classes: Sequence[str] | None = None,
 ) -> Annotations:
     """Read label files, and folders of them at any depth. A file named twice is read once."""
-    return collect(labelled_images(paths, label_format), classes)
+    labels = collect(labelled_images(paths, label_format), classes)
+    if labels.unread and not len(labels.label):
+        raise A2E2Error(f"No box could be read. {labels.unread[0]}.")
+    return labels
 
 
 def labelled_images(
-    paths: Iterable[str | Path], label_format: str | None
+    paths: Iterable[str | Path], label_format: str | None, image_folder: Path | None = None
 ) -> Iterator[LabelledImage]:
-    if label_format is not None and label_format not in FORMATS:
-        raise A2E2Error(f"The format must be one of {', '.join(FORMATS)}, not {label_format!r}.")
-    batches: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-    for path in paths:
-        for name, folder, files in _find(Path(path), label_format):
-            batch = batches[name, os.path.realpath(folder)]
-            batch.update((file.rpartition(os.sep)[2], file) for file in files)
-    for (name, _), batch in batches.items():
-        yield from FORMATS[name].read(list(batch.values()))
+    """The first image also names the files that are not read.
+
+    YOLO needs the images. ``image_folder`` says where they are, if not in YOLO's usual place.
+    """
+    found = find_labels(paths, label_format)
+    _refuse_too_many(found.sets)
+    unread = found.unread
+    source: dict[str, LabelSet] = {}
+    for labels in found.sets:
+        for image in images_of(labels, image_folder):
+            # Otherwise an image would count twice, and perhaps once with upright boxes.
+            if (first := source.setdefault(image.name, labels)).format != labels.format:
+                raise A2E2Error(
+                    f"The image {image.name} has labels in several formats: {first.format} in "
+                    f"{first.folder}; {labels.format} in {labels.folder}. Name one folder, or a "
+                    "format."
+                )
+            yield image._replace(unread=[*unread, *image.unread]) if unread else image
+            unread = []
 
 
-def _find(path: Path, label_format: str | None) -> list[tuple[str, str, list[str]]]:
-    """The format, folder and files of each set of labels under ``path``."""
-    if not path.exists():
-        raise A2E2Error(f"{path} does not exist.")
-    groups = _candidates(path)
-    named = [
-        (_format_of(suffix, files), folder, files) for (folder, suffix), files in groups.items()
-    ]
-    found = [(name, folder, files) for name, folder, files in named if name]
-    if label_format is not None:
-        found = [group for group in found if group[0] == label_format]
-    if not found:
-        # The reader's own error says what is wrong with files that nothing recognises.
-        found = [
-            (name, folder, files)
-            for (folder, suffix), files in groups.items()
-            if (name := label_format or {".txt": "dota", ".xml": "gaofen"}.get(suffix, "coco"))
-            and FORMATS[name].suffix == suffix
-        ]
-    if not found:
-        raise A2E2Error(f"{path} holds no label files. The formats are {', '.join(FORMATS)}.")
-    folders = {name: folder for name, folder, _ in found}
-    if len(folders) > 1:
-        listing = "; ".join(f"{name} in {folder}" for name, folder in folders.items())
-        raise A2E2Error(f"{path} holds several formats: {listing}. Name one folder, or a format.")
-    return found
+def images_of(labels: LabelSet, image_folder: Path | None = None) -> Iterator[LabelledImage]:
+    reader = FORMATS[labels.format].open(labels.folder, image_folder)
+    has_backgrounds = labels.format == "yolo" and labels.whole_folder
+    for file in labels.files + (reader.background_files(labels.folder) if has_backgrounds else []):
+        yield from reader.read(file)
 
 
-def _candidates(path: Path) -> dict[tuple[str, str], list[str]]:
-    """Files that could be labels, by folder and suffix."""
-    groups = defaultdict(list)
-    if path.is_file():
-        groups[str(path.parent), path.suffix.lower()].append(str(path))
-    for folder, subfolders, names in os.walk(path):
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__")))
-        for name in sorted(names):
-            suffix = name[name.rfind(".") :].lower()
-            if suffix in SUFFIXES and not NOT_LABELS.match(name):
-                groups[folder, suffix].append(f"{folder}{os.sep}{name}")
-    return groups
+def _refuse_too_many(sets: list[LabelSet]) -> None:
+    """Counting takes a second, where reading up to the limit would take minutes and gigabytes."""
+    files = [(file, FORMATS[labels.format].each_box) for labels in sets for file in labels.files]
+    size = sum(os.stat(file).st_size for file, _ in files)  # noqa: PTH116  Slow in bulk.
+    if size > MAX_BOXES * LEAST_BYTES_A_BOX:
+        boxes = 0
+        for file, marks in files:
+            content = read_bytes(file)
+            boxes += sum(map(content.count, marks)) if marks else _box_lines(content)
+            require_few_enough(boxes)
 
 
-def _format_of(suffix: str, files: list[str]) -> str | None:
-    """The files of one folder share a format, and the first that shows it decides."""
-    telling = (file for file in files if suffix != ".txt" or read_text(file).strip())
-    for file in telling:
-        for name, known in FORMATS.items():
-            if known.suffix == suffix and known.recognises(file):
-                return name
-    return None
+def _box_lines(content: bytes) -> int:
+    """The lines of a text file, less the empty ones and DOTA's headers."""
+    empty = content.count(b"\n\n") + content.count(b"\n\r\n")
+    return (content.count(b"\n") or content.count(b"\r")) - empty - content[:200].count(b":")
 
 
 def listed_images(images: Iterable[LabelledImage], list_file: str) -> Iterator[LabelledImage]:
@@ -125,3 +98,28 @@ def listed_images(images: Iterable[LabelledImage], list_file: str) -> Iterator[L
         raise A2E2Error(
             f"{list_file} lists {len(waiting)} images with no labels, such as {min(waiting)}."
         )
+
+
+def with_lines(images: Iterable[LabelledImage]) -> Iterator[LabelledImage]:
+    """Find the place of each box in its XML or JSON file, which MMRotate's own readers drop.
+
+    A box takes the line of the nearest one in the file. An image that is not there loses its file.
+    """
+    files: dict[str, dict[str, LabelledImage]] = {}
+    for image in images:
+        if not image.label_file.lower().endswith((".xml", ".json")) or not image.boxes:
+            yield image
+            continue
+        if image.label_file not in files:
+            files[image.label_file] = {}
+            with suppress(A2E2Error, OSError):
+                read = labelled_images([image.label_file], None)
+                files[image.label_file] = {other.name: other for other in read}
+        stored = files[image.label_file].get(image.name)
+        if stored is None or not stored.boxes:
+            yield image._replace(label_file="")
+            continue
+        ours, theirs = (np.array([bounds(box[1]) for box in it.boxes]) for it in (stored, image))
+        nearest = cKDTree(np.nan_to_num(ours)).query(np.nan_to_num(theirs))[1]
+        lines = (stored.boxes[index][3] for index in nearest)
+        yield image._replace(boxes=[(*box[:3], line) for box, line in zip(image.boxes, lines)])

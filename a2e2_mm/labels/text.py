@@ -7,11 +7,14 @@ import json
 import math
 import os
 import re
-from typing import Any
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Iterator
 
 from a2e2_mm.errors import A2E2Error
 
 MAX_FILE_BYTES = 2**30
+GSD_RANGE = (1e-9, 1e5)  # Metres: from an electron microscope to beyond any satellite.
 UNKNOWN_GSD = ("", "null", "none", "nan", "na", "n/a", "unknown", "-")
 METRES_IN = {"m": 1, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
 WITH_UNIT = re.compile(rf"(-?[\d.,]+(?:e[-+]?\d+)?)\s*({'|'.join(METRES_IN)})(?:/p\w+)?")
@@ -37,6 +40,29 @@ def read_json(path: str) -> Any:
         return json.loads(read_text(path))
     except json.JSONDecodeError as error:
         raise A2E2Error(f"{path}, line {error.lineno}: broken JSON: {error.msg}.") from None
+
+
+@dataclass
+class JsonPlace:
+    path: str
+    position: int = 0  # Of the annotation that is being read, from 1.
+
+    def __str__(self) -> str:
+        return f"{self.path}, annotation {self.position}" if self.position else self.path
+
+
+@contextmanager
+def json_layout(path: str, layout: str) -> Iterator[JsonPlace]:
+    """Turn a missing key or a value of the wrong type into an error that says where."""
+    place = JsonPlace(path)
+    try:
+        yield place
+    except A2E2Error:
+        raise
+    except KeyError as error:
+        raise A2E2Error(f"{place}: the key or id {error} is not in the file.") from None
+    except (AttributeError, TypeError, ValueError) as error:
+        raise A2E2Error(f"{place}: this is not {layout}'s layout: {error}.") from None
 
 
 def stem(path: str) -> str:
@@ -103,4 +129,6 @@ def gsd_value(value: object, place: str, title: str = "") -> float:
     gsd = number(amount, place) * METRES_IN[unit]
     if gsd < 0:
         raise A2E2Error(f"{place}: a GSD cannot be negative, and this one is {text}.")
+    if gsd and not GSD_RANGE[0] <= gsd <= GSD_RANGE[1]:
+        raise A2E2Error(f"{place}: a GSD is from 1e-9 to 100,000 metres per pixel, not {text}.")
     return gsd or math.nan

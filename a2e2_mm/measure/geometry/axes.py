@@ -10,6 +10,7 @@ UPRIGHT_SHARE = 0.95
 MIN_ELONGATED = 5
 AGREEMENT = 0.8  # Of same-class pairs of boxes. Arbitrary order gives 0.5.
 CLEARLY_ELONGATED = 0.12  # The log of a side ratio that label noise seldom reverses.
+HULL_RATIO = 1.5  # Few wingspans exceed the body by this much, and most hulls and vehicles do.
 
 
 def is_upright(corners: np.ndarray) -> bool:
@@ -42,3 +43,15 @@ def choose_axes(edges: np.ndarray, label: np.ndarray) -> tuple[Axes, str]:
     if agreement >= AGREEMENT:
         return "body-wing", f"corner order is consistent: {measured}"
     return "long-short", f"corner order looks arbitrary: {measured}, and chance is 50%"
+
+
+def body_edge(edges: np.ndarray) -> tuple[int, str]:
+    """Which of (n, 2) edges in a consistent order runs along the body, and a note if the second.
+
+    The paper's sets start with the body, and DOTA starts with the front edge. It is the second
+    where the median of second / first, over the elongated boxes, exceeds HULL_RATIO.
+    """
+    elongation = np.log(edges[:, 1] / edges[:, 0])
+    if np.median(elongation[np.abs(elongation) > CLEARLY_ELONGATED]) <= np.log(HULL_RATIO):
+        return 0, ""
+    return 1, "; the second edge is much the longer, so it is taken as the body"

@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 
 from a2e2_mm.labels.annotations import Annotations
-from a2e2_mm.labels.gsd import image_gsds
+from a2e2_mm.labels.gsd import image_gsds, is_one_number
 from a2e2_mm.labels.patches import Scenes, scene_corners
 from a2e2_mm.measure.geometry import suspects
-from a2e2_mm.measure.geometry.axes import choose_axes, is_upright
+from a2e2_mm.measure.geometry.axes import body_edge, choose_axes, is_upright
 from a2e2_mm.measure.geometry.scale import MAX_SCALE_SPREAD, scale_spread
 from a2e2_mm.settings import Axes, Settings
 
@@ -23,6 +23,7 @@ class Sizes:
     unit: Literal["m", "px"]
     axes: Axes
     axes_reason: str
+    body_edge: int  # 0 or 1: the edge in corner order that is the first of `sides`, if body-wing.
     unreliable_because: str | None  # Set where these sizes can support no verdict.
     row: np.ndarray  # (n,) in the annotations
     image: np.ndarray  # (n,)
@@ -66,6 +67,8 @@ def measure(
         axes, reason = (axes, "you chose them") if axes else choose_axes(sides, label)
     if axes == "long-short":
         sides = np.sort(sides, axis=1)[:, ::-1]
+    body, note = body_edge(sides) if axes == "body-wing" and not settings.axes else (0, "")
+    sides = sides[:, ::-1] if body else sides
 
     members = class_members(label, len(annotations.classes))
     repaired = sides.copy()
@@ -76,14 +79,19 @@ def measure(
         outlier[rows] = suspects.outliers(repaired[rows])
 
     scene = scenes.of_image[image]
-    spread = 0.0 if metric else scale_spread(repaired, scene, [m[~outlier[m]] for m in members])
+    # One number for every image sets the unit. It does not show that the scale is constant.
+    scale_known = metric and not is_one_number(settings.gsd)
+    spread = (
+        0.0 if scale_known else scale_spread(repaired, scene, [m[~outlier[m]] for m in members])
+    )
     if spread > MAX_SCALE_SPREAD:
         outlier[:] = False  # An odd size may then be no more than an odd scale.
     return Sizes(
         unit="m" if metric else "px",
         axes=axes,
-        axes_reason=reason,
-        unreliable_because=_why_unreliable(upright, spread),
+        axes_reason=reason + note,
+        body_edge=body,
+        unreliable_because=_why_unreliable(upright, spread, metric),
         row=row,
         image=image,
         scene=scene,
@@ -109,14 +117,17 @@ def class_members(label: np.ndarray, classes: int) -> list[np.ndarray]:
     return np.split(order, np.cumsum(np.bincount(label, minlength=classes))[:-1])
 
 
-def _why_unreliable(upright: bool, spread: float) -> str | None:
+def _why_unreliable(upright: bool, spread: float, metric: bool) -> str | None:
     reasons = []
     if upright:
-        reasons.append("the boxes are upright, so their sides change with an object's heading")
-    if np.isnan(spread):
-        reasons.append("no GSD is known, and no class is large enough to show that it is constant")
-    elif spread > MAX_SCALE_SPREAD:
         reasons.append(
-            f"no GSD is known, and the scale may vary by {spread:.0%} from image to image"
+            "the boxes are upright, so their sides change with an object's heading (label oriented "
+            "boxes, or pass --axes long-short if the objects are upright too)"
         )
+    given = "one GSD is given for all images" if metric else "no GSD is known"
+    fix = "(pass --gsd with a table of each image's metres per pixel)"
+    if np.isnan(spread):
+        reasons.append(f"{given}, and no class is large enough to show a constant scale {fix}")
+    elif spread > MAX_SCALE_SPREAD:
+        reasons.append(f"{given}, and the scale may vary by {spread:.0%} from image to image {fix}")
     return "; ".join(reasons) or None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Sequence
 
 import numpy as np
 from mmengine.dataset import BaseDataset
@@ -17,6 +17,12 @@ from a2e2_mm.labels.reading import labelled_images, listed_images
 from a2e2_mm.measure.geometry.sizes import has_no_area
 
 
+def _warn(what: str, places: Sequence[str]) -> None:
+    if places:
+        message = f"a2e2: {len(places)} {what}, such as {'; '.join(places[:5])}"
+        MMLogger.get_current_instance().warning(message)
+
+
 class A2E2Dataset(BaseDataset):
     """Boxes are four corners, so load them with ``box_type='qbox'``, as for ``DOTADataset``.
 
@@ -25,6 +31,7 @@ class A2E2Dataset(BaseDataset):
         label_format: Needed only where the folder holds several formats.
         image_list: A text file of image names under ``data_root``, for a split of a folder.
         diff_thr: Objects more difficult than this are ignored.
+        backend_args: Accepted as in MMDetection's datasets. Labels are read from the local disk.
     """
 
     def __init__(
@@ -34,11 +41,14 @@ class A2E2Dataset(BaseDataset):
         label_format: str | None = None,
         image_list: str | None = None,
         diff_thr: int = DIFFICULTY_THRESHOLD,
+        backend_args: dict[str, Any] | None = None,
         **options: Any,
     ) -> None:
         if not metainfo or not metainfo.get("classes"):
             raise A2E2Error("A2E2Dataset needs its classes: metainfo=dict(classes=(...)).")
         self.label_format, self.image_list, self.diff_thr = label_format, image_list, diff_thr
+        self.backend_args = backend_args
+        self.unread: tuple[str, ...] = ()
         for name in ("img_shape", "img_suffix"):  # Inherited from a DOTADataset, and not needed.
             options.pop(name, None)
         super().__init__(
@@ -46,17 +56,20 @@ class A2E2Dataset(BaseDataset):
         )
 
     def load_data_list(self) -> list[dict[str, Any]]:
-        images = labelled_images([self.ann_file], self.label_format)
+        if self.backend_args and not Path(self.ann_file).exists():
+            raise A2E2Error(
+                f"{self.ann_file} is not on the local disk. A2E2Dataset lists labels and images "
+                "there, whatever backend_args says, so copy or mount them."
+            )
+        folder = Path(self.data_prefix.get("img_path") or self.data_prefix.get("img") or "")
+        images = labelled_images([self.ann_file], self.label_format, folder.absolute())
         if self.image_list is not None:
             images = listed_images(images, str(Path(self.data_root or "") / self.image_list))
         labels = collect(images, self.metainfo["classes"], self.diff_thr)
         flat = has_no_area(labels.corners)
-        if flat.any():
-            places = "; ".join(map(labels.where, np.flatnonzero(flat)[:5]))
-            MMLogger.get_current_instance().warning(
-                f"a2e2: {flat.sum()} boxes have no area and are left out, such as {places}"
-            )
-        folder = Path(self.data_prefix.get("img_path") or self.data_prefix.get("img") or "")
+        self.unread = labels.unread
+        _warn("boxes have no area and are left out", [*map(labels.where, np.flatnonzero(flat))])
+        _warn("label files or objects are not read", labels.unread)
         paths = images_in(folder)
         data_list = []
         for name, listed, label_file, gsd in zip(
@@ -75,6 +88,7 @@ class A2E2Dataset(BaseDataset):
                     bbox=labels.corners[row].ravel().tolist(),
                     bbox_label=int(labels.label[row]),
                     ignore_flag=int(labels.ignored[row]),
+                    crowd=bool(labels.crowd[row]),
                     line=int(labels.line[row]),
                 )
             )
