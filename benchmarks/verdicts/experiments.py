@@ -66,11 +66,12 @@ class Schedule(NamedTuple):
     iterations: int
 
 
-# Four times the images get twice the iterations. "long" gets those without the images.
+# Four times the images get twice the iterations. The long ones get those without the images.
 SCHEDULES = {
     "small": Schedule(1 / 16, 600),
     "medium": Schedule(1 / 4, 1200),
     "full": Schedule(1, 2400),
+    "small-long": Schedule(1 / 16, 1200),
     "long": Schedule(1 / 4, 2400),
 }
 
@@ -101,7 +102,7 @@ TRAININGS = [
     for experiment in EXPERIMENTS
     for seed in SEEDS
     for schedule in SCHEDULES
-    if schedule != "long" or seed == SEEDS[0]
+    if not schedule.endswith("long") or seed == SEEDS[0]
 ]
 
 
