@@ -20,6 +20,8 @@ _HOMES = {
     "diagnose": "diagnosis.diagnose",
     "diagnose_checkpoint": "commands.diagnose",
     "diagnose_labels": "commands.report",
+    "evaluate_detections": "commands.evaluate",
+    "correct_labels": "commands.correct",
     "rediagnose": "commands.report",
     "write_remedies": "commands.remedy",
     "compare_runs": "commands.remedy",
@@ -32,7 +34,9 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from a2e2_mm.commands.correct import correct_labels as correct_labels
     from a2e2_mm.commands.diagnose import diagnose_checkpoint as diagnose_checkpoint
+    from a2e2_mm.commands.evaluate import evaluate_detections as evaluate_detections
     from a2e2_mm.commands.predict import predict_images as predict_images
     from a2e2_mm.commands.remedy import compare_runs as compare_runs
     from a2e2_mm.commands.remedy import write_remedies as write_remedies

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import argparse
-import sys
 from pathlib import Path
 from typing import Any, Sequence
 
 import a2e2_mm
-from a2e2_mm.errors import A2E2Error
+from a2e2_mm.console import as_command
+
+LABELLING_TOOLS = ("cvat", "labelme", "dota")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    options = vars(_parser().parse_args(arguments))
-    try:
+    with as_command():
+        options = vars(_parser().parse_args(arguments))
         options.pop("run")(**options)
-    except (A2E2Error, OSError) as error:
-        sys.exit(f"a2e2: {error}")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -57,6 +56,22 @@ def _parser() -> argparse.ArgumentParser:
     diagnose.add_argument("--seed", type=int, help="of the fit and the samples (default: 0)")
     diagnose.add_argument("--no-posterior", dest="posterior", action="store_false", help="fit none")
 
+    job = "Diagnose the saved detections of any model."
+    evaluate = command("evaluate", _diagnosis("evaluate_detections"), job)
+    evaluate.add_argument("labels", metavar="LABELS", help="of the images that were detected on")
+    evaluate.add_argument(
+        "results", metavar="RESULTS", help="Task1 files, out.pkl, YOLO text files or a JSON file"
+    )
+    evaluate.add_argument("--train-labels", metavar="PATH", help="what the model was trained on")
+    evaluate.add_argument("--images", metavar="PATH", help="the folder of the images, for crops")
+    evaluate.add_argument("--classes", nargs="+", metavar="NAME", help="in the model's order")
+    evaluate.add_argument("--image-list", metavar="FILE", help="the images that were run, in order")
+    evaluate.add_argument(
+        "--ap-rule", choices=("11-point", "area", "coco"), help="default: as the tool of RESULTS"
+    )
+    _add_size_settings(evaluate)
+    _add_verdict_settings(evaluate)
+
     geometry = command(
         "geometry", _diagnosis("diagnose_labels"), "Sizes and risks from labels alone."
     )
@@ -70,8 +85,14 @@ def _parser() -> argparse.ArgumentParser:
     job = "Redo verdicts and report from stored evidence."
     report = command("report", _diagnosis("rediagnose"), job, needs_work_dir=False)
     report.add_argument("run_dir", metavar="DIR")
+    report.add_argument("--images", metavar="PATH", help="where the run's images are now")
+    report.add_argument("--export", choices=LABELLING_TOOLS, help="the suspected labels' images")
     _add_size_settings(report)
     _add_verdict_settings(report)
+
+    job = "Write a copy of the labels with the accepted corrections."
+    correct = command("correct", lambda **options: print(a2e2_mm.correct_labels(**options)), job)
+    correct.add_argument("decisions", metavar="DECISIONS", help="the CSV that the report saves")
 
     remedy = command("remedy", _remedy, "Write a config for each reducible verdict.")
     remedy.add_argument("run_dir", metavar="DIR")
@@ -92,7 +113,12 @@ def _parser() -> argparse.ArgumentParser:
     predict = command("predict", _predict, job)
     _add_model_arguments(predict)
     predict.add_argument("images", nargs="+", metavar="IMAGES", help="image files, or folders")
-    predict.add_argument("--diagnosis", metavar="DIR", help="rank the images for its verdicts")
+    predict.add_argument("--diagnosis", metavar="DIR", help="pick images for its verdicts")
+    predict.add_argument("--objects", type=int, metavar="N", help="how many you can label")
+    predict.add_argument("--export", choices=LABELLING_TOOLS, help="write the picks for this tool")
+    predict.add_argument(
+        "--tile", type=int, metavar="PIXELS", help="0 never tiles (default: as validation images)"
+    )
     predict.add_argument("--error-rate", type=float, help="among those accepted (default: 0.05)")
     predict.add_argument("--gsd", help="metres per pixel of IMAGES: a number or a table")
     return parser
@@ -121,7 +147,7 @@ def _add_size_settings(parser: argparse.ArgumentParser) -> None:
 
 def _add_verdict_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--score-threshold", type=float, help="default: 0.3")
-    parser.add_argument("--iou-threshold", type=float, help="default: 0.5")
+    parser.add_argument("--iou-threshold", type=float, help="default: the metric's, or 0.5")
     parser.add_argument("--min-confusion", type=float, help="share of a class (default: 0.05)")
 
 

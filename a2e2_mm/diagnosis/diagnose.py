@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 from a2e2_mm.diagnosis.breakdown import share_out
 from a2e2_mm.diagnosis.notes import notes_on
 from a2e2_mm.diagnosis.paper_checks import correlations, modality
-from a2e2_mm.diagnosis.result import Diagnosis
+from a2e2_mm.diagnosis.result import ClassRow, Diagnosis
 from a2e2_mm.diagnosis.rules import Rules
 from a2e2_mm.diagnosis.signs import read_signs
 from a2e2_mm.diagnosis.tables import class_rows, geometry_summary, pair_rows
@@ -30,6 +32,9 @@ def diagnose(evidence: Evidence) -> Diagnosis:
     labels = [*measurements.classes, "background"]
     return Diagnosis(
         metrics=evidence.run.metrics,
+        mean_ap=_mean_ap(classes),
+        losses=outcomes.prices.by_kind(measurements.classes) if outcomes else [],
+        losses_by_shape=outcomes.prices.by_shape() if outcomes else [],
         geometry=geometry,
         classes=classes,
         pairs=pairs,
@@ -44,3 +49,8 @@ def diagnose(evidence: Evidence) -> Diagnosis:
         },
         measurements=measurements,
     )
+
+
+def _mean_ap(classes: list[ClassRow]) -> float:
+    scored = [row.ap for row in classes if row.evaluated_count]
+    return sum(scored) / len(scored) if scored else math.nan

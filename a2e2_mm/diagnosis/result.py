@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Tuple
 
+from a2e2_mm.measure.losses import Loss, ShapeLoss
 from a2e2_mm.measure.measurements import Measurements
 
 XY = Tuple[float, float]
@@ -107,6 +108,9 @@ class Check:
 @dataclass(frozen=True)
 class Diagnosis:
     metrics: dict[str, Any]
+    mean_ap: float  # Our own, which the prices start from.
+    losses: list[Loss]
+    losses_by_shape: list[ShapeLoss]
     geometry: Geometry
     classes: list[ClassRow]
     pairs: list[PairRow]

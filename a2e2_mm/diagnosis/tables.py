@@ -155,6 +155,7 @@ def geometry_summary(measurements: Measurements) -> Geometry:
     suspects = [
         {
             "where": annotations.where(sizes.row[entry]),
+            "row": int(sizes.row[entry]),
             "class": measurements.classes[sizes.label[entry]],
             "problem": "size outlier" if sizes.outlier[entry] else "corner order",
             "size": sizes.sides[entry].round(2).tolist(),

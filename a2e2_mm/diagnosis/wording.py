@@ -173,3 +173,15 @@ def _pair_evidence(at: tuple[int, ...], rules: Rules) -> Iterator[str]:
             f"Of the detector's doubt between them, {mi / total:.0%} comes from unsettled weights "
             f"(MI {mi:.3f} of {total:.3f} nats)."
         )
+
+
+GLOSSES = {
+    "mislabelled": "wrong labels",
+    "unlabelled": "objects with no label",
+    "undertrained": "too little training",
+    "collapsed": "too few training objects",
+    "contested": "a boundary that is not yet learned",
+    "affinity": "two classes that are alike",
+    "heterogeneity": "several types under one label",
+    "inconclusive": "the evidence does not settle it",
+}

@@ -12,13 +12,13 @@ from a2e2_mm.labels.names import class_index
 from a2e2_mm.labels.patches import first_sightings, scenes_of
 from a2e2_mm.measure import collapsed
 from a2e2_mm.measure.affinity import bhattacharyya
-from a2e2_mm.measure.average_precision import average_precision
-from a2e2_mm.measure.confusion import Confusion, confusion
+from a2e2_mm.measure.confusion import Confusion, count_confusion
 from a2e2_mm.measure.contested import Contest, contest
 from a2e2_mm.measure.geometry.gaussians import Gaussians, fit_gaussians
 from a2e2_mm.measure.geometry.sizes import Sizes, measure
 from a2e2_mm.measure.heterogeneity import Dispersion, dispersion
-from a2e2_mm.measure.overlap import overlaps
+from a2e2_mm.measure.losses import Prices
+from a2e2_mm.measure.matching import Matching, match_evidence
 from a2e2_mm.measure.resampling import Bootstrap
 
 
@@ -32,8 +32,16 @@ class Shapes:
 @dataclass(frozen=True)
 class Outcomes:
     confusion: Confusion
-    ap: np.ndarray  # (C,)
+    prices: Prices
     retention: np.ndarray  # (draws, C)
+
+    @property
+    def matching(self) -> Matching:
+        return self.prices.matching
+
+    @property
+    def ap(self) -> np.ndarray:
+        return self.prices.ap
 
 
 @dataclass(frozen=True)
@@ -106,19 +114,15 @@ def _outcomes(evidence: Evidence, train_count: np.ndarray, bootstrap: Bootstrap)
     if detections is None or truth is None:
         return None
     classes = len(train_count)
-    pairs = overlaps(detections, truth, settings.iou_threshold)
-    counts = confusion(detections, truth, pairs, classes, settings.score_threshold, bootstrap)
-    unweighted = np.ones((1, len(bootstrap.block_of_image)))
-    ap = average_precision(
-        detections, truth, pairs, classes, evidence.run.eleven_point_ap, unweighted
-    )
+    matching = match_evidence(evidence)
+    counts = count_confusion(matching, settings.score_threshold, bootstrap)
     confident = detections.score >= settings.score_threshold
     image, label = detections.image[confident], detections.label[confident]
     if evidence.rois is not None:
         chosen = _confident_rois(evidence)
         image, label = evidence.rois.image[chosen], evidence.rois.logits[chosen].argmax(axis=1)
     predicted = bootstrap.totals(bootstrap.tally(image, label, classes))
-    return Outcomes(counts, ap[0], collapsed.retention(predicted, train_count))
+    return Outcomes(counts, Prices(matching), collapsed.retention(predicted, train_count))
 
 
 def _confident_rois(evidence: Evidence) -> np.ndarray:
