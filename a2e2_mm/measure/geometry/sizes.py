@@ -38,10 +38,6 @@ class Sizes:
     unknown_scale_images: np.ndarray  # Left out, because others are in metres.
 
     @property
-    def doubt(self) -> str | None:
-        return self.unreliable_because
-
-    @property
     def axis_names(self) -> tuple[str, str]:
         return ("body", "wing") if self.axes == "body-wing" else ("long side", "short side")
 
