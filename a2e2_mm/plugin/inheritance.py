@@ -128,9 +128,12 @@ def treat(base: ConfigDict, treatment: str, *, equal_length: bool) -> None:
     loader.dataset = dict(type="A2E2TreatedDataset", dataset=loader.dataset, treatment=treatment)
     changes = Treatment.load(treatment)
     if changes.repeats and equal_length and "max_iters" not in base.train_cfg:
-        loader.sampler = dict(type="A2E2UntreatedLength")
+        own = None if loader.sampler["type"].endswith("DefaultSampler") else loader.sampler
+        loader.sampler = dict(type="A2E2UntreatedLength", sampler=own)
     if parents := [sub_type.parent for sub_type in changes.sub_types]:
         _add_classes(base.model, len(parents))
+        # The head now has more classes than validation, which is what this hook forbids.
+        base.custom_hooks = _hooks_but(base, "NumClassCheckHook")
         for key in ("val_evaluator", "test_evaluator"):
             if metrics := base.get(key):
                 own = metrics if "metrics" in metrics else {"metrics": metrics}
@@ -139,14 +142,15 @@ def treat(base: ConfigDict, treatment: str, *, equal_length: bool) -> None:
 
 
 def _add_classes(node: Any, added: int) -> None:
-    """To every count of classes outside the RPN, and to the loss weights that go by class."""
+    """To every count of object classes, and to the loss weights that go by class."""
     if isinstance(node, dict) and "num_classes" in node:
+        end = node["num_classes"]  # The background's weight, if there is one, stays last.
         node["num_classes"] += added
         if weights := (node.get("loss_cls") or {}).get("class_weight"):
-            node["loss_cls"]["class_weight"] = [*weights[:-1], *[1.0] * added, weights[-1]]
+            node["loss_cls"]["class_weight"] = [*weights[:end], *[1.0] * added, *weights[end:]]
     if isinstance(node, (dict, list)):
         for key, child in node.items() if isinstance(node, dict) else enumerate(node):
-            if key != "rpn_head":
+            if key not in ("backbone", "rpn_head", "semantic_head"):
                 _add_classes(child, added)
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.evidence.records import Evidence
 from a2e2_mm.labels.patches import scenes_of
-from a2e2_mm.measure.average_precision import average_precision
+from a2e2_mm.measure.average_precision import class_ap
+from a2e2_mm.measure.matching import match_evidence
 from a2e2_mm.measure.measurements import take_measurements
-from a2e2_mm.measure.overlap import overlaps
 from a2e2_mm.measure.resampling import Bootstrap, ratio
 
 
@@ -29,7 +29,7 @@ def paired_quantities(before: Evidence, after: Evidence) -> tuple[Quantities, Qu
         raise A2E2Error(f"These runs cannot be compared: {problem}.")
     shared = ("score_threshold", "iou_threshold", "axes")
     settings = replace(after.settings, **{name: getattr(before.settings, name) for name in shared})
-    run = replace(after.run, eleven_point_ap=before.run.eleven_point_ap)
+    run = replace(after.run, ap_rule=before.run.ap_rule, eleven_point_ap=before.run.eleven_point_ap)
     return _quantities(before), _quantities(replace(after, settings=settings, run=run))
 
 
@@ -66,12 +66,10 @@ def _quantities(evidence: Evidence) -> Quantities:
     number = np.argsort(np.argsort(~evaluated, kind="stable"))
     bootstrap = Bootstrap(number[scenes.of_image])
     measurements = take_measurements(evidence, bootstrap)
-    outcomes, detections, truth = measurements.outcomes, evidence.detections, evidence.truth
-    assert outcomes is not None and detections is not None and truth is not None
+    outcomes = measurements.outcomes
+    assert outcomes is not None
 
-    pairs = overlaps(detections, truth, evidence.settings.iou_threshold)
-    weights, classes = bootstrap.weights[:, bootstrap.block_of_image], len(measurements.classes)
-    ap = average_precision(detections, truth, pairs, classes, evidence.run.eleven_point_ap, weights)
+    ap = class_ap(match_evidence(evidence), bootstrap.weights[:, bootstrap.block_of_image])
     counts = outcomes.confusion.draws[:, :-1]
     taken = ratio(counts[..., :-1], counts.sum(axis=2, keepdims=True))
     contest, biases = measurements.contest, measurements.biases

@@ -16,6 +16,8 @@ def merge_sub_types(samples: Sequence[Any], parents: Mapping[int, int]) -> None:
     """Give sub-types their parent's label. Two sub-types on one object become one detection."""
     for sample in samples:
         found = sample.pred_instances
+        if not len(found):
+            continue
         label, score = found.labels.cpu().numpy(), found.scores.float().cpu().numpy().copy()
         parent = np.array([parents.get(own, own) for own in label.tolist()], int)
         boxes = Boxes(np.zeros(len(label), int), parent, found.bboxes.float().cpu().numpy())

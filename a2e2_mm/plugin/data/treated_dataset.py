@@ -9,7 +9,7 @@ from typing import Any, Iterator
 
 import numpy as np
 from mmengine.dataset import DefaultSampler
-from mmengine.registry import DATASETS
+from mmengine.registry import DATA_SAMPLERS, DATASETS
 
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.labels.names import as_classes
@@ -18,12 +18,16 @@ from a2e2_mm.remedies.treatment import SubType, Treatment, image_keys
 
 
 class A2E2TreatedDataset:
-    """``treatment`` is the JSON file beside a remedy's config."""
+    """``treatment`` is the JSON file beside a remedy's config.
+
+    To hooks and samplers, it acts as the dataset inside it.
+    """
 
     def __init__(self, dataset: dict[str, Any], treatment: str) -> None:
         changes = Treatment.load(treatment)
         self.dataset = DATASETS.build(dataset)
         self.dataset.full_init()
+        self._relabel = _Relabel()
         copies = defaultdict(list)
         for index in range(len(self.dataset)):
             copies[absolute(self.dataset.get_data_info(index)["img_path"])].append(index)
@@ -48,7 +52,6 @@ class A2E2TreatedDataset:
     def _split(self, sub_types: list[SubType]) -> None:
         classes = as_classes(self.metainfo["classes"])
         items = {item.path: item for item in distinct_items(self.dataset)}
-        relabel = _Relabel()
         for label, sub_type in enumerate(sub_types, len(classes)):
             for key, positions in sub_type.objects.items():
                 item = items[self._path(key)]
@@ -57,9 +60,9 @@ class A2E2TreatedDataset:
                 ]
                 if any(at >= len(found) or found[at] != sub_type.parent for at in positions):
                     raise A2E2Error(f"The labels of {key} have changed. Diagnose again.")
-                relabel.labels[item.path].update(dict.fromkeys(positions, label))
+                self._relabel.labels[item.path].update(dict.fromkeys(positions, label))
         for labels in {id(item.labels): item.labels for item in items.values()}.values():
-            labels.pipeline.transforms.insert(0, relabel)
+            labels.pipeline.transforms.insert(0, self._relabel)
         names = (*classes, *(sub_type.name for sub_type in sub_types))
         self.metainfo.update(classes=names, palette="random")
 
@@ -68,6 +71,28 @@ class A2E2TreatedDataset:
 
     def get_data_info(self, index: int) -> dict[str, Any]:
         return self.dataset.get_data_info(self.indices[index])
+
+    def get_cat_ids(self, index: int) -> list[int]:
+        info = self.get_data_info(index)
+        if absolute(info["img_path"]) not in self._relabel.labels:
+            return self.dataset.get_cat_ids(self.indices[index])
+        return [instance["bbox_label"] for instance in self._relabel(info)["instances"]]
+
+    @property
+    def pipeline(self) -> Any:
+        return self.dataset.pipeline
+
+    @pipeline.setter
+    def pipeline(self, pipeline: Any) -> None:
+        if self._relabel in getattr(getattr(self, "pipeline", None), "transforms", ()):
+            pipeline.transforms.insert(0, self._relabel)
+        self.dataset.pipeline = pipeline
+
+    def __getattr__(self, name: str) -> Any:
+        # Pickle looks for private names on an object that has no dataset yet.
+        if name.startswith("_") or name == "dataset":
+            raise AttributeError(name)
+        return getattr(self.dataset, name)
 
     def __getitem__(self, index: int) -> Any:
         return self.dataset[self.indices[index]]
@@ -91,11 +116,22 @@ class _Relabel:
 class A2E2UntreatedLength(DefaultSampler):
     """Ends each epoch of a treated set where the untreated one would, so the schedule is equal."""
 
-    def __init__(self, dataset: A2E2TreatedDataset, seed: int | None = None) -> None:
+    def __init__(
+        self, dataset: A2E2TreatedDataset, seed: int | None = None, sampler: Any = None
+    ) -> None:
+        """``sampler`` is the config's own, where that does more than shuffle."""
         super().__init__(dataset, seed=seed)
+        given = dict(dataset=dataset, seed=self.seed)
+        self.own = sampler and DATA_SAMPLERS.build(sampler, default_args=given)
         self.num_samples = math.ceil(len(dataset.dataset) / self.world_size)
 
     def __iter__(self) -> Iterator[int]:
+        if not self.own:
+            return self._shuffled()
+        self.own.set_epoch(self.epoch)
+        return itertools.islice(self.own, self.num_samples)
+
+    def _shuffled(self) -> Iterator[int]:
         # Epochs read on through one shuffle after another, so that no image is passed over.
         length, size = self.num_samples * self.world_size, len(self.dataset)
         laps, at = np.divmod(
