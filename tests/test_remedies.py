@@ -1,13 +1,17 @@
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy.stats import norm
 
-from a2e2_mm import A2E2Error, compare_runs, write_remedies
+from a2e2_mm import A2E2Error, Settings, compare_runs, write_remedies
 from a2e2_mm.cli import main
+from a2e2_mm.evidence.config_source import ConfigSource, file_hash
+from a2e2_mm.evidence.records import Run
 from a2e2_mm.remedies.size_split import fit_two_sizes
+from a2e2_mm.views.directory import save_evidence
 from tests.cases import PAPER_KINDS, four_cases
 
 CONFIG = dict(
@@ -51,6 +55,42 @@ def test_each_verdict_gets_what_acts_on_it(before, tmp_path):
     assert "the/diagnosed/run" not in (tmp_path / "out/untreated.py").read_text()
     predicted = json.loads((tmp_path / "out/predictions.json").read_text())["predictions"]
     assert {entry["expected"] for entry in predicted["combined"]} == {"up", "down", "same", "shown"}
+
+
+def test_remedy_twice_leaves_no_stale_config_and_loses_no_edit(before, tmp_path):
+    out = tmp_path / "out"
+    first = write_remedies(before, out)
+    fewer = replace(four_cases(), settings=Settings(min_confusion=0.5))
+    second = write_remedies(stored(tmp_path / "fewer", fewer), out)
+    configs = {remedy.config for remedy in second if remedy.config} | {"untreated.py"}
+    assert len(second) < len(first) and {path.name for path in out.glob("*.py")} == configs
+    assert not (out / "earlier").exists()
+    (out / "untreated.py").write_text("mine = 1")
+    write_remedies(before, out)
+    assert {path.name for path in out.glob("earlier/1/*.py")} == configs
+    assert (out / "earlier/1/untreated.py").read_text() == "mine = 1"
+
+
+def test_a_config_that_has_moved_changed_or_gone_is_followed_or_named(tmp_path, capsys):
+    config, run = tmp_path / "new/configs/a.py", tmp_path / "new/run"
+    config.parent.mkdir(parents=True)
+    config.write_text("model = dict()")
+
+    def said(path):
+        source = ConfigSource(str(path), {str(path): digest}, withheld=("visualizer.api_key",))
+        save_evidence(replace(four_cases(), run=Run("val", config=source)), run)
+        write_remedies(run, tmp_path / "out")
+        shutil.rmtree(run)
+        return capsys.readouterr().err
+
+    digest = file_hash(config)
+    assert "has gone" not in said(tmp_path / "old/configs/a.py")
+    assert str(config) in (tmp_path / "out/untreated.py").read_text()
+    config.write_text("model = dict(depth=18)")
+    assert "a.py has changed" in said(config)
+    config.unlink()
+    last = said(config)
+    assert "a.py has gone" in last and "visualizer.api_key" in last
 
 
 def test_a_stated_split_with_a_control(before, tmp_path):

@@ -1,4 +1,5 @@
 import json
+import math
 import signal
 import subprocess
 import sys
@@ -8,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from a2e2_mm import A2E2Error, Evidence, diagnose, diagnose_labels, rediagnose
+from a2e2_mm import A2E2Error, Evidence, diagnose, diagnose_labels, rediagnose, write_remedies
 from a2e2_mm.cli import main
 from a2e2_mm.evidence import archive
 from a2e2_mm.evidence.posterior import Posterior
 from a2e2_mm.views.directory import write_directory
-from tests.cases import four_cases, prescribed, write_fleet
+from tests.cases import four_cases, prescribed, scored, write_fleet
 
 KEYS = {
     "classes": "name count train_count size_mean cv excess_cv bias_variance retention precision "
@@ -69,6 +70,42 @@ def test_a_full_disk_or_a_kill_leaves_earlier_results_whole(run, handler):
         done.returncode == -signal.SIGXFSZ if handler == "SIG_DFL" else b"too large" in done.stderr
     )
     assert {path: path.read_bytes() for path in before} == before
+
+
+def test_evidence_is_saved_before_any_view_is_drawn(tmp_path, monkeypatch):
+    monkeypatch.setattr("jinja2.Template.render", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        write_directory(diagnose(scored([(0, 0, 0)], [(0, 0, 0.9)])), tmp_path)
+    assert Evidence.load(tmp_path).detections.score == [0.9]
+
+
+def test_the_secrets_in_evidence_of_format_1_are_not_written_again(tmp_path):
+    storage = dict(backend="s3", secret_key="SECRET", id="SECRET")
+    config = dict(
+        model=dict(init_cfg=dict(checkpoint="https://me:SECRET@host/a.pth"), clip=-math.inf),
+        train_dataloader=dict(dataset=dict(ann_file="train/", backend_args=storage)),
+        visualizer=dict(vis_backends=[dict(type="Wandb", init_kwargs=dict(api_key="SECRET"))]),
+        custom_hooks=[dict(type="Notify", url="https://host/SECRET", password=24680, every=2)],
+        load_from="https://host/a.pth?signature=SECRET",
+        anything=["SECRET"],
+    )
+    with np.load(Path(__file__).with_name("format_1") / "evidence.npz") as old:
+        arrays = dict(old)
+    header = json.loads(arrays["header"].tobytes())
+    header["fields"]["run"]["fields"].update(
+        config={"value": repr(config)}, checkpoint={"value": config["load_from"]}
+    )
+    arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    np.savez(tmp_path / "evidence.npz", **arrays)
+
+    write_remedies(tmp_path, tmp_path / "remedy")
+    rediagnose(tmp_path)
+    written = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert b"SECRET" not in written
+    kept = Evidence.load(tmp_path).run.config.changed_values
+    assert kept["custom_hooks"] == [dict(type="Notify", every=2)]
+    assert kept["model"] == dict(init_cfg={}, clip=-math.inf)
+    assert "'ann_file': 'train/'" in (tmp_path / "remedy/untreated.py").read_text()
 
 
 def test_stored_evidence_holds_no_pickle(run):

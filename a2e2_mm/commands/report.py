@@ -39,7 +39,7 @@ def diagnose_labels(
         annotations = with_image_paths(annotations)
         if (Path(work_dir) / EVIDENCE_FILE).exists() and Evidence.load(Path(work_dir)).run.split:
             raise A2E2Error(f"{work_dir} holds a model's diagnosis. Choose another --work-dir.")
-    return _diagnose_into(work_dir, Evidence(annotations, settings))
+    return diagnose_into(work_dir, Evidence(annotations, settings))
 
 
 def rediagnose(
@@ -61,10 +61,10 @@ def rediagnose(
         if getattr(settings, name) != getattr(evidence.settings, name):
             raise A2E2Error(f"Changing {name} takes the model: run `a2e2 diagnose` again.")
     claim(Path(work_dir or run_dir), "diagnosis.json")
-    return _diagnose_into(work_dir or run_dir, replace(evidence, settings=settings))
+    return diagnose_into(work_dir or run_dir, replace(evidence, settings=settings))
 
 
-def _diagnose_into(work_dir: PathLike | None, evidence: Evidence) -> Diagnosis:
+def diagnose_into(work_dir: PathLike | None, evidence: Evidence) -> Diagnosis:
     gsd = read_gsd(evidence.settings.gsd, evidence.annotations)
     diagnosis = diagnose(replace(evidence, settings=replace(evidence.settings, gsd=gsd)))
     if work_dir is not None:

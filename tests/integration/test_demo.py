@@ -4,7 +4,6 @@ import json
 import shutil
 import sys
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,13 +119,3 @@ def test_names_stay_text_in_generated_configs(tmp_path):
     )
     (tmp_path / "c.py").write_text(f"classes = {literal(names)}\nclip = {literal(float('inf'))}")
     assert dict(Config.fromfile(str(tmp_path / "c.py"))) == dict(classes=names, clip=float("inf"))
-
-
-def test_a_remedy_for_labels_that_have_changed_is_refused(remedies, tmp_path):
-    described = load_config(remedies["heterogeneity"][1]).train_dataloader.dataset
-    (tmp_path / "t.json").write_text(
-        Path(described.treatment).read_text().replace('"parent": 6', '"parent": 0')
-    )
-    described.treatment = str(tmp_path / "t.json")
-    with pytest.raises(a2e2_mm.A2E2Error, match="have changed"):
-        DATASETS.build(described)

@@ -75,7 +75,7 @@ def cuda_build_name() -> str:
     answer = ask_torch("torch.version.cuda, *_get_cuda_arch_flags()", imports)
     if answer is None:
         raise BuildError("torch names no GPU architecture to compile for")
-    return "-".join([f"cu{answer.split()[0]}", *re.findall(r"code=(\w+)", answer)])
+    return "-".join([f"cu{answer.split()[0]}", *re.findall(r",code=(\w+)", answer)])
 
 
 def cuda_variables(stack: Stack, scratch: Path) -> dict[str, str]:
