@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
-from numbers import Real
 from pathlib import Path
-from typing import Any, Callable, Iterable, Mapping
+from typing import Any, Callable, Iterable
 
 from mmengine.runner import Runner, autocast
 
+from a2e2_mm.errors import A2E2Error
 from a2e2_mm.evidence.records import Evidence, Run
+from a2e2_mm.evidence.subsample import fit_subsample
+from a2e2_mm.plugin.data.datasets import ThroughPipeline
 from a2e2_mm.plugin.examination import Examination
+from a2e2_mm.plugin.metrics import check_pipeline, scored
+from a2e2_mm.plugin.model.recorder import Recorder
 from a2e2_mm.plugin.runtime.isolation import undisturbed
+from a2e2_mm.plugin.runtime.loading import explained
 from a2e2_mm.plugin.runtime.progress import progress
 from a2e2_mm.plugin.runtime.ranks import agreed, survivable
 from a2e2_mm.settings import Settings
@@ -33,6 +37,8 @@ def collect_evidence(
 ) -> tuple[Evidence | None, Examination]:
     """Read the labels, fit the posterior and detect on ``split``, if there is one.
 
+    The "train" split is the images of the fit, through the validation pipeline.
+
     Args:
         saved_in: Folders that may hold a posterior of these weights, which saves the fit.
         evaluator: Scores the same detections, for ``run.metrics``.
@@ -42,36 +48,42 @@ def collect_evidence(
         The evidence, which only the main rank gets, and the examination with its posterior.
     """
     examination = agreed(lambda: Examination(config, settings, split, say))
-    attempt = agreed if strict else partial(survivable, "Fitting the posterior")
+    loader: Any = agreed(lambda: _loader(examination, split, evaluator)) if split else ()
+    attempt = agreed if strict else partial(survivable, "posterior")
     attempt(lambda: examination.examine(model).fit(saved_in))
-    run = run or Run()
     with closing(examination.recorder()) as recorder:
-        if split is not None:
-            agreed(lambda: _detect(examination, model, recorder, evaluator))
-    if evaluator is not None and split is not None:
-        run = scored(run, evaluator, evaluator.evaluate(len(examination.datasets[split])))
+        if split:
+            fp16 = (config.get("test_cfg" if split == "test" else "val_cfg") or {}).get(
+                "fp16", False
+            )
+            agreed(lambda: _detect(model, loader, fp16, evaluator, recorder))
+    run = run or Run()
+    if evaluator is not None:
+        run = scored(run, evaluator, evaluator.evaluate(len(loader.dataset)))
     return examination.gathered_evidence(recorder, run), examination
 
 
-def scored(run: Run, evaluator: Any, metrics: Mapping[str, Any]) -> Run:
-    """``run`` with the user's metrics, and their rule for AP."""
-    plain = {
-        k: float(value) if isinstance(value, Real) else str(value) for k, value in metrics.items()
-    }
-    eleven_point = any(getattr(metric, "use_07_metric", False) for metric in evaluator.metrics)
-    return replace(run, metrics=plain, eleven_point_ap=eleven_point)
-
-
-def _detect(examination: Examination, model: Any, recorder: Any, evaluator: Any) -> None:
-    config, split = examination.config, str(examination.split)
-    dataset = examination.datasets[split]
-    described = {**config[f"{split}_dataloader"], "dataset": dataset}
-    loader = Runner.build_dataloader(described, seed=examination.settings.seed)
+def _loader(examination: Examination, split: str, evaluator: Any) -> Any:
+    config, settings = examination.config, examination.settings
+    dataset, like = examination.datasets[split], split
+    if split == "train":
+        if "val" not in examination.items:
+            raise A2E2Error("The config has no val_dataloader, whose pipeline is needed.")
+        images, _ = fit_subsample(examination.annotations, settings.max_fit_images, settings.seed)
+        items = [examination.items["train"][image] for image in images]
+        dataset, like = ThroughPipeline(items, examination.items["val"][0].labels.pipeline), "val"
     if evaluator is not None:
-        evaluator.dataset_meta = dataset.metainfo
+        evaluator.dataset_meta = examination.datasets[split].metainfo
+    check_pipeline(evaluator, dataset, like)
+    with explained(f"The config's {like}_dataloader does not build"):
+        described = {**config[f"{like}_dataloader"], "dataset": dataset}
+        return Runner.build_dataloader(described, seed=settings.seed)
+
+
+def _detect(model: Any, loader: Any, fp16: bool, evaluator: Any, recorder: Recorder) -> None:
     with undisturbed(model):
         for batch in progress(loader, "Detecting"):
-            with autocast(enabled=(config.get(f"{split}_cfg") or {}).get("fp16", False)):
+            with autocast(enabled=fp16):
                 samples = model.val_step(batch)
             if evaluator is not None:
                 evaluator.process(samples, batch)

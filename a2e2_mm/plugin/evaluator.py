@@ -11,12 +11,12 @@ from mmengine.evaluator import Evaluator
 from mmengine.logging import MessageHub, MMLogger
 
 from a2e2_mm.evidence.records import Run
-from a2e2_mm.plugin.collection import scored
 from a2e2_mm.plugin.data.sub_types import merge_sub_types
 from a2e2_mm.plugin.examination import Examination, run_at
+from a2e2_mm.plugin.metrics import scored, settings_for
 from a2e2_mm.plugin.model.recorder import Recorder
 from a2e2_mm.plugin.publisher import Publisher
-from a2e2_mm.plugin.runtime.ranks import survivable
+from a2e2_mm.plugin.runtime.ranks import Postponed, survivable
 from a2e2_mm.settings import Settings
 
 
@@ -25,6 +25,7 @@ class _Pass(NamedTuple):
     recorder: Recorder
     publisher: Publisher
     run: Run
+    steps: Postponed
 
 
 class A2E2Evaluator(Evaluator):
@@ -47,23 +48,22 @@ class A2E2Evaluator(Evaluator):
 
     def begin(self, examination: Examination, publisher: Publisher, run: Run) -> None:
         """Diagnose the pass that is about to start."""
-        self._pass = _Pass(examination, examination.recorder(), publisher, run)
+        self._pass = _Pass(examination, examination.recorder(), publisher, run, Postponed())
 
     def process(self, data_samples: Sequence[Any], data_batch: Any = None) -> None:
-        if self.alone and not self._started:
-            survivable("The diagnosis", self._begin_alone)
-        self._started = True
+        self._start()
         if self.parents:
             classes = len(self.dataset_meta["classes"])
             merge_sub_types(data_samples, dict(enumerate(self.parents, classes)))
         super().process(data_samples, data_batch)
-        if self._pass:
-            self._pass.recorder.record(data_samples)
+        if current := self._pass:
+            current.steps.run(lambda: current.recorder.record(data_samples))
 
     def evaluate(self, size: int) -> dict[str, Any]:
+        self._start()  # A rank may have had no image.
         current, self._pass, self._started = self._pass, None, False
         metrics = super().evaluate(size)
-        ours = current and survivable("The diagnosis", lambda: self._diagnose(current, metrics))
+        ours = current and survivable("diagnosis", lambda: self._diagnose(current, metrics))
         # MMEngine logs a key's last value again when it is absent, so a failure gives NaN.
         summary = ours or dict.fromkeys(self._keys, math.nan)
         self._keys = list(summary)
@@ -71,16 +71,22 @@ class A2E2Evaluator(Evaluator):
         return {**metrics, **summary} if metrics else metrics
 
     def _diagnose(self, current: _Pass, metrics: dict[str, Any]) -> dict[str, float]:
-        examination, recorder, publisher, run = current
+        examination, recorder, publisher, run, steps = current
         recorder.close()
+        steps.check()
         evidence = examination.gathered_evidence(recorder, scored(run, self, metrics))
         return publisher.publish(evidence, examination.posterior)
+
+    def _start(self) -> None:
+        if self.alone and not self._started:
+            survivable("diagnosis", self._begin_alone)
+        self._started = True
 
     def _begin_alone(self) -> None:
         hub = MessageHub.get_current_instance()
         config = Config.fromstring(hub.get_info("cfg"), ".py")
         split = "test" if hub.get_info("loop_stage") == "test" else "val"
-        settings = Settings.from_options(self.options)
+        settings = settings_for(self, {})
         say = MMLogger.get_current_instance().info
         examination = Examination(config, settings, split, say)
         epoch, iteration = (hub.get_info(key, -1) + 1 for key in ("epoch", "iter"))

@@ -20,16 +20,18 @@ from a2e2_mm.plugin.model.recorder import ImageEvidence, Recorder, assemble
 from a2e2_mm.plugin.model.roi_tap import RoiTap
 from a2e2_mm.plugin.runtime.checkpoint import check_classes
 from a2e2_mm.plugin.runtime.isolation import private_randomness
+from a2e2_mm.plugin.runtime.loading import checkpoint_name
 from a2e2_mm.plugin.runtime.ranks import agreed, gathered, on_every_rank
-from a2e2_mm.settings import Settings
+from a2e2_mm.settings import PathLike, Settings
 
 
-def run_at(config: Any, epoch: int, iteration: int, checkpoint: str | None = None) -> Run:
+def run_at(config: Any, epoch: int, iteration: int, checkpoint: PathLike | None = None) -> Run:
     """The step is the epoch, unless the config trains or logs by iteration."""
     loop = config.get("train_cfg") or {}
     logger = config.get("default_hooks", {}).get("logger") or {}
     by_epoch = "max_iters" not in loop and logger.get("log_metric_by_epoch", True)
-    return Run(step=epoch if by_epoch else iteration, iterations=iteration, checkpoint=checkpoint)
+    name = checkpoint_name(checkpoint) if checkpoint else None
+    return Run(step=epoch if by_epoch else iteration, iterations=iteration, checkpoint=name)
 
 
 class Examination:

@@ -14,6 +14,7 @@ from a2e2_mm.errors import A2E2Error
 from a2e2_mm.plugin.collection import collect_evidence
 from a2e2_mm.plugin.evaluator import A2E2Evaluator
 from a2e2_mm.plugin.examination import Examination, run_at
+from a2e2_mm.plugin.metrics import check_pipeline, scored, settings_for
 from a2e2_mm.plugin.model.heads import unwrapped
 from a2e2_mm.plugin.publisher import Publisher
 from a2e2_mm.plugin.running import RunningEstimate
@@ -92,10 +93,10 @@ class A2E2Hook(Hook):
             self._diagnose_if_due(runner, runner.epoch + 1)
 
     def before_val_epoch(self, runner: Runner) -> None:
-        survivable("The diagnosis", lambda: self._join(runner, runner.val_loop, "val"))
+        survivable("diagnosis", lambda: self._join(runner, runner.val_loop, "val"))
 
     def before_test_epoch(self, runner: Runner) -> None:
-        survivable("The diagnosis", lambda: self._join(runner, runner.test_loop, "test"))
+        survivable("diagnosis", lambda: self._join(runner, runner.test_loop, "test"))
 
     def after_val(self, runner: Runner) -> None:
         if self._fitted_at is not None and isinstance(runner.train_loop, IterBasedTrainLoop):
@@ -103,15 +104,15 @@ class A2E2Hook(Hook):
 
     def after_train(self, runner: Runner) -> None:
         """The last validation has usually done this. Early stopping, for one, leaves it undone."""
-        survivable("The running estimate", self._running.stop)
+        survivable("running estimate", self._running.stop)
         if self._fitted_at != _progress(runner)[0]:
-            survivable("The final diagnosis", lambda: self._diagnose_apart(runner))
+            survivable("final diagnosis", lambda: self._diagnose_apart(runner))
         self._fitted_at = None
 
     def _listen(self) -> None:
         examination = self._examinations.get("val")
         if examination and (classifier := examination.classifier):
-            survivable("The running estimate", lambda: self._running.restart(classifier))
+            survivable("running estimate", lambda: self._running.restart(classifier))
 
     def _take_turn(self, runner: Runner, done: int) -> bool:
         """Whether a real fit is due. All ranks count alike, so they agree without meeting."""
@@ -128,7 +129,7 @@ class A2E2Hook(Hook):
         real = not training or self._take_turn(runner, _progress(runner)[0])
         evaluator = agreed(lambda: _wrap_evaluator(loop))
         if examination := self._examination(runner, split):
-            survivable("Fitting the posterior", lambda: self._fit(runner, examination, real))
+            survivable("posterior", lambda: self._fit(runner, examination, real))
             evaluator.begin(examination, self._publisher, run_at(runner.cfg, *self._weights))
 
     def _fit(self, runner: Runner, examination: Examination, real: bool) -> None:
@@ -144,7 +145,7 @@ class A2E2Hook(Hook):
     def _diagnose_if_due(self, runner: Runner, done: int) -> None:
         # The last one waits for `after_train`, when the checkpoint is safe.
         if done < _progress(runner)[1] and self._take_turn(runner, done):
-            survivable("The diagnosis", lambda: self._diagnose_apart(runner))
+            survivable("diagnosis", lambda: self._diagnose_apart(runner))
 
     def _diagnose_apart(self, runner: Runner) -> None:
         """Outside the runner's loops, so that no other hook or metric sees a validation."""
@@ -152,8 +153,10 @@ class A2E2Hook(Hook):
         if (earlier := self._examinations.get(split)) is None:
             return
         run = run_at(runner.cfg, *self._weights)
-        if (latest := self._publisher.run) and latest.iterations == run.iterations:
-            run = latest  # It has the user's metrics of these weights.
+        if split:
+            latest = self._publisher.run  # Its metrics hold if it is of these very weights.
+            metrics = latest.metrics if latest and latest.iterations == run.iterations else {}
+            run = scored(run, runner.val_loop.evaluator, metrics)
         with ExitStack() as stack:
             for hook in runner.hooks:
                 if isinstance(hook, EMAHook):
@@ -170,16 +173,16 @@ class A2E2Hook(Hook):
 
         def set_up() -> Examination:
             evaluator = getattr(runner, f"{split}_loop").evaluator if split else None
-            settings = Settings.from_options({**self.options, **getattr(evaluator, "options", {})})
+            settings = settings_for(evaluator, self.options)
             examination = Examination(runner.cfg, settings, split, runner.logger.info)
-            if not survivable(
-                "The posterior", lambda: examination.examine(unwrapped(runner.model))
-            ):
+            if split:
+                check_pipeline(evaluator, examination.datasets[split], split)
+            if not survivable("posterior", lambda: examination.examine(unwrapped(runner.model))):
                 examination.classifier = None
             return examination
 
         if split not in self._examinations:
-            self._examinations[split] = survivable("Setting up", set_up)
+            self._examinations[split] = survivable("diagnosis", set_up)
         return self._examinations[split]
 
 

@@ -1,4 +1,4 @@
-"""Where a run's diagnoses go: its log, its directory and TensorBoard."""
+"""Where a run's diagnoses go: its log, its directory, TensorBoard and other backends."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ class Publisher:
         self.work_dir, self.event_dir, self.say = work_dir, event_dir, say
         backends = getattr(visualizer, "_vis_backends", {}).values()
         self.backend = next((b for b in backends if isinstance(b, TensorboardVisBackend)), None)
+        self.other_backends = [backend for backend in backends if backend is not self.backend]
         self.run: Run | None = None
         self.diagnosis: Diagnosis | None = None  # The latest, on the main rank.
         self._pair_tags: list[tuple[str, str]] = []
@@ -46,6 +47,9 @@ class Publisher:
         self._pair_tags = tensorboard.pairs_to_tag(diagnosis, self._pair_tags)
         with self._writer() as writer:
             tensorboard.write(diagnosis, writer, self._pair_tags, quadrants, self.backend is None)
+        for backend in self.other_backends:
+            curves = tensorboard.portable_curves(diagnosis, self._pair_tags)
+            backend.add_scalars(curves, evidence.run.step)
         return tensorboard.summary(diagnosis)
 
     def _folder(self, evidence: Evidence) -> Path:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import re
+from numbers import Real
 from pathlib import Path
-from typing import Any, Iterator, Sequence
+from typing import Any, Iterable, Iterator, Sequence
 
 import numpy as np
 from PIL import Image
@@ -51,15 +52,37 @@ def write(
     """``with_metrics`` adds those that MMEngine's own backend would write, were there one."""
     step = diagnosis.measurements.evidence.run.step
     metrics = {**diagnosis.metrics, **summary(diagnosis)} if with_metrics else {}
-    for tag, value in (*metrics.items(), *_scalars(diagnosis, pairs)):
-        if isinstance(value, (int, float)) and math.isfinite(value):
-            writer.add_scalar(tag, value, step)
+    for tag, value in _finite([*metrics.items(), *_scalars(diagnosis, pairs)]).items():
+        writer.add_scalar(tag, value, step)
     writer.add_text("a2e2/verdicts", _markdown(diagnosis), step)
     if quadrants is not None:
         with Image.open(quadrants) as picture:
             pixels = np.asarray(picture.convert("RGB"))
         writer.add_image("a2e2/quadrants", pixels, step, dataformats="HWC")
     writer.flush()
+
+
+def portable_curves(diagnosis: Diagnosis, pairs: Sequence[tuple[str, str]]) -> dict[str, float]:
+    """The scalars for other backends. MLflow drops them all if it refuses one name.
+
+    Weights & Biases counts steps of its own, so ``a2e2/step`` is there to plot against.
+    """
+    curves = {"a2e2/step": float(diagnosis.measurements.evidence.run.step)}
+    for tag, value in _finite(_scalars(diagnosis, pairs)).items():
+        curves[re.sub(r"[^\w\-. /]|(?<=/)[./]|/$", _escape, tag)] = value
+    return curves
+
+
+def _escape(mark: re.Match[str]) -> str:
+    return f"_{ord(mark[0]):x}_"  # By its code, so that "A+" and "A*" stay two curves.
+
+
+def _finite(scalars: Iterable[tuple[str, Any]]) -> dict[str, float]:
+    return {
+        tag: float(value)
+        for tag, value in scalars
+        if isinstance(value, Real) and math.isfinite(value)
+    }
 
 
 def _scalars(diagnosis: Diagnosis, pairs: Sequence[tuple[str, str]]) -> Iterator[tuple[str, float]]:

@@ -16,6 +16,8 @@ from tests.cases import dota_line
 from tests.integration.conftest import dumped, events_in
 
 HEAD = "model.roi_head.bbox_head"
+VAL = "val_dataloader.dataset"
+UNLABELLED = [dict(type="mmdet.LoadImageFromFile"), dict(type="mmdet.PackDetInputs", meta_keys=())]
 
 
 @pytest.fixture
@@ -44,6 +46,13 @@ def saved(demo, tmp_path):
         ({}, {f"{HEAD}.loss_cls.use_sigmoid": True}, "head is unsupported"),
         ({}, {f"{HEAD}.cls_predictor_cfg": dict(type="mmdet.NormedLinear")}, "head is unsupported"),
         ({}, {"val_dataloader.dataset.data_root": "/absent"}, "val_dataloader does not load"),
+        ({}, {"model.backbone.type": "LSKNet"}, "no type named LSKNet is.*custom_imports"),
+        ({}, {"val_dataloader.dataset.type": "MySet"}, "no type named MySet is"),
+        ({}, {"val_dataloader.sampler.type": "MySampler"}, "no type named MySampler is"),
+        ({}, {"val_evaluator.type": "MyMetric"}, "no type named MyMetric is"),
+        ({}, {f"{VAL}.metainfo": dict(_delete_=True, CLASSES=("a",))}, "ignores the key 'CLASSES'"),
+        ({}, {f"{VAL}.pipeline": UNLABELLED}, "val_dataloader loads no labels"),
+        ({}, {f"{VAL}.data_prefix.img_path": "absent"}, "first image of val_dataloader does not"),
     ],
 )
 def test_a_slip_is_refused_before_the_long_work(
@@ -102,13 +111,17 @@ def test_a_stale_or_broken_posterior_is_not_used(config, saved, tmp_path, no_fig
     assert "is cut short" in said(saved(), "broken")
 
 
-def test_each_checkpoint_logs_at_its_own_step_with_tags_intact(config, saved, data, tmp_path):
+def with_class_renamed(config, data, tmp_path, name):
     shutil.copytree(data, tmp_path / "data")
     for path in tmp_path.glob("data/*/annfiles/*"):
-        path.write_text(path.read_text().replace("Heron", "A330/300"))
+        path.write_text(path.read_text().replace("Heron", name))
     for dataset in (config.train_dataloader.dataset, config.val_dataloader.dataset):
-        classes = ("A330/300", *dataset.metainfo.classes[1:])
+        classes = (name, *dataset.metainfo.classes[1:])
         dataset.update(data_root=str(tmp_path / "data"), metainfo=dict(classes=classes))
+
+
+def test_each_checkpoint_logs_at_its_own_step_with_tags_intact(config, saved, data, tmp_path):
+    with_class_renamed(config, data, tmp_path, "A330/300")
     expected = []
     for epoch in (3, 6):
         checkpoint = saved(epoch=epoch, scale=epoch)

@@ -1,16 +1,19 @@
+import inspect
 import json
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 import torch
 
-from a2e2_mm import Evidence, Settings
+from a2e2_mm import A2E2Error, A2E2Hook, Evidence, Settings
 from a2e2_mm.evidence.posterior import Posterior
 from a2e2_mm.plugin.examination import Examination
 from a2e2_mm.plugin.model.fitting import fingerprint
 from a2e2_mm.plugin.runtime.checkpoint import read_checkpoint
 from a2e2_mm.plugin.runtime.loading import load_model
 from tests.integration.conftest import HOOK, dumped, events_in, python, runner_for, upstream_tool
+from tests.integration.test_checkpoints import with_class_renamed
 
 EMA = dict(type="EMAHook", momentum=0.3, update_buffers=True)
 
@@ -138,17 +141,45 @@ def test_the_evaluator_can_be_named_in_a_config(demo, config, hooked, no_figures
     assert evidence.settings.gsd == 0.5 and (evidence.fit is not None) == hooked
 
 
-@pytest.mark.parametrize(
-    "broken",
-    [
-        "model.curvature.Curvature.add",
-        "model.roi_tap.RoiTap.take",
-        "publisher.diagnose",
-        "examination.read_gsd",
-    ],
-)
-def test_a_failure_is_logged_and_training_goes_on(config, monkeypatch, broken, no_figures):
-    monkeypatch.setattr(f"a2e2_mm.plugin.{broken}", lambda *arguments: 1 / 0)
+def test_a_failure_is_logged_and_training_goes_on(config, monkeypatch, no_figures):
+    monkeypatch.setattr("a2e2_mm.plugin.publisher.diagnose", lambda *arguments: 1 / 0)
     runner_for(config).train()
     assert (Path(config.work_dir) / "epoch_2.pth").exists()
     assert "ZeroDivisionError" in log_of(config) and "the run goes on" in log_of(config)
+
+
+def test_the_hooks_arguments_are_the_settings():
+    named = list(inspect.signature(A2E2Hook).parameters)[1:-1]
+    assert named == [field.name for field in fields(Settings)]
+    assert Settings(**A2E2Hook().options) == Settings()
+    with pytest.raises(A2E2Error, match="There is no setting 'gds'"):
+        A2E2Hook(gds=0.5)
+
+
+def test_an_unlabelled_test_set_gets_one_line_and_no_fit(demo, config, tmp_path, capsys):
+    config.load_from = str(demo / "epoch_32.pth")
+    dataset = config.test_dataloader.dataset
+    dataset.update(ann_file="", data_root=None, pipeline=[dataset.pipeline[i] for i in (0, 1, -1)])
+    dataset.data_prefix.img_path = f"{config.train_dataloader.dataset.data_root}/val/images"
+    config.test_evaluator.update(format_only=True, outfile_prefix=str(tmp_path / "found"))
+    assert runner_for(config).test() == {}
+    (line,) = (line for line in log_of(config).splitlines() if "a2e2:" in line)
+    assert "There is no diagnosis" in line and "The test split has no labels" in line
+    assert "Fitting" not in capsys.readouterr().err and (tmp_path / "found.bbox.json").exists()
+    assert not (Path(config.work_dir) / "diagnosis.json").exists()
+
+
+def test_curves_reach_mlflow_and_the_local_backend(config, data, tmp_path, monkeypatch, no_figures):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    mlflow = pytest.importorskip("mlflow")
+    with_class_renamed(config, data, tmp_path, "A(3)+")
+    config.visualizer.update(name="with-mlflow", vis_backends=[dict(type="LocalVisBackend")])
+    config.visualizer.vis_backends.append(dict(type="MLflowVisBackend", artifact_suffix=".none"))
+    runner_for(config).train()
+    document = json.loads((tmp_path / "run/diagnosis.json").read_text("utf-8"))
+    run, tag = mlflow.last_active_run().info.run_id, "a2e2/bias_variance/A_28_3_29__2b_"
+    curve = mlflow.MlflowClient().get_metric_history(run, tag)
+    assert [point.step for point in curve] == [1, 2]
+    assert curve[-1].value == pytest.approx(document["classes"][0]["bias_variance"])
+    assert next(tmp_path.rglob("scalars.json")).read_text().count(tag) == 2

@@ -1,5 +1,6 @@
 """Real gloo processes on a CPU."""
 
+import json
 import os
 import shutil
 import socket
@@ -11,23 +12,7 @@ import pytest
 from a2e2_mm import Evidence, diagnose_checkpoint
 from tests.conftest import ROOT
 from tests.integration.conftest import dumped, python
-
-# MMEngine's own launcher assumes a GPU.
-TRAIN = """
-import sys, torch
-from mmengine import Config
-from mmengine.runner import Runner
-from a2e2_mm.plugin.runtime.ranks import finish_rank
-from a2e2_mm.plugin.model.roi_tap import RoiTap
-torch.distributed.init_process_group("gloo")
-if sys.argv[2] == "failing" and torch.distributed.get_rank() == 1:
-    RoiTap.take = lambda *arguments: 1 / 0
-config = Config.fromfile(sys.argv[1])
-config.launcher = "pytorch"
-config.model_wrapper_cfg = dict(type="MMDistributedDataParallel", device_ids=None)
-Runner.from_cfg(config).train()
-finish_rank()
-"""
+from tests.integration.failing_ranks import FAULTS
 
 
 def free_port():
@@ -86,10 +71,13 @@ def test_one_and_two_ranks_agree(demo, seven_images, tmp_path, launch, launcher,
     )
 
 
-@pytest.mark.parametrize("rank_1", ["sound", "failing"])
-def test_the_hook_on_two_ranks_hangs_on_no_failure(config, tmp_path, rank_1):
-    (tmp_path / "train.py").write_text(TRAIN)
-    output = torchrun(tmp_path / "train.py", dumped(config, tmp_path / "c.py"), rank_1)
-    assert (tmp_path / "run/epoch_2.pth").exists()
-    assert ("Rank 1 failed" in output) == (rank_1 == "failing")
-    assert (tmp_path / "run/diagnosis.json").exists() == (rank_1 == "sound")
+def test_no_failure_of_one_rank_ends_or_changes_a_training(demo, config, tmp_path):
+    config.load_from = str(demo / "epoch_32.pth")
+    script = ROOT / "tests/integration/failing_ranks.py"
+    torchrun(script, dumped(config, tmp_path / "c.py"), tmp_path)
+    outcomes = json.loads((tmp_path / "outcomes.json").read_text())
+    assert len(outcomes) == len(FAULTS) + 2
+    for name, (same_weights, logged, diagnosed) in outcomes.items():
+        assert same_weights, name
+        assert logged == (not name.endswith("sound")), name
+        assert diagnosed or not name.endswith(("sound", "posterior", "Curvature.add")), name

@@ -5,14 +5,17 @@ from __future__ import annotations
 import copy
 import math
 import os
-from typing import Any, Iterator, NamedTuple, Sequence
+from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
 import cv2
 import numpy as np
+from mmdet.datasets import CocoDataset, MultiImageMixDataset
 from mmengine.registry import DATASETS
+from torch.utils.data import Subset
 
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.labels.annotations import (
+    CROWD,
     IGNORED,
     Annotations,
     Box,
@@ -23,6 +26,7 @@ from a2e2_mm.labels.annotations import (
 )
 from a2e2_mm.labels.images import image_name
 from a2e2_mm.labels.names import as_classes
+from a2e2_mm.plugin.runtime.loading import explained
 
 
 class Item(NamedTuple):
@@ -34,30 +38,53 @@ class Item(NamedTuple):
     index: int  # type: ignore[assignment]
 
 
+class ThroughPipeline:
+    """Images of any split as a dataset, loaded by the pipeline of another."""
+
+    def __init__(self, items: Sequence[Item], pipeline: Callable[[Any], Any]) -> None:
+        self.items, self.pipeline = items, pipeline
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, position: int) -> Any:
+        item = self.items[position]
+        return self.pipeline(item.labels.get_data_info(item.index))
+
+
 def build_dataset(config: Any, split: str) -> Any:
     loader = config.get(f"{split}_dataloader")
     if not loader:
         raise A2E2Error(f"The config has no {split}_dataloader.")
-    try:
+    problem = f"The dataset of {split}_dataloader does not load"
+    if key := next(_misspelt_classes(loader), None):
+        raise A2E2Error(
+            f"{problem}: MMDetection ignores the key {key!r} in metainfo. "
+            "Write metainfo=dict(classes=(...)), in small letters."
+        )
+    advice = (
+        "\nCheck its paths, and that its metainfo has the classes of the label files. "
+        "`a2e2 geometry LABELS --classes ...` names the line of a bad label."
+    )
+    with explained(problem, advice):
         dataset = DATASETS.build(copy.deepcopy(loader["dataset"]))
         dataset.full_init()
-    except A2E2Error:
-        raise
-    except (AssertionError, LookupError, OSError, TypeError, ValueError) as error:
-        raise A2E2Error(
-            f"The dataset of {split}_dataloader does not load: {type(error).__name__}: {error}\n"
-            "Check its paths. `a2e2 geometry LABELS --classes ...` names the line of a bad label."
-        ) from error
     return dataset
 
 
+def _misspelt_classes(described: Any) -> Iterator[str]:
+    if isinstance(described, dict):
+        if "classes" not in (keys := described.get("metainfo") or ()):
+            yield from (key for key in keys if key.lower() == "classes")
+        for member in (described.get("dataset"), *described.get("datasets", ())):
+            yield from _misspelt_classes(member)
+
+
 def distinct_items(dataset: Any) -> list[Item]:
-    """Through Concat, Repeat and ClassBalanced wrappers. Sorted, since a glob's order varies."""
+    """Through Concat, Repeat, ClassBalanced and mixing wrappers. Sorted, since globs are not."""
     items: dict[str, Item] = {}
-    for source, labels in _innermost(dataset):
-        for index in range(len(labels)):
-            path = absolute(labels.get_data_info(index)["img_path"])
-            items.setdefault(path, Item(path, source, labels, index))
+    for item in _items(dataset):
+        items.setdefault(item.path, item)
     return [items[path] for path in sorted(items)]
 
 
@@ -66,15 +93,23 @@ def absolute(path: str) -> str:
     return os.path.abspath(path)  # noqa: PTH100  Path objects are slow in bulk.
 
 
-def _innermost(dataset: Any) -> Iterator[tuple[Any, Any]]:
-    inner = getattr(dataset, "datasets", None) or [getattr(dataset, "dataset", None)]
-    if inner[0] is None:
-        yield dataset, dataset
-        return
-    for member in inner:
-        for source, labels in _innermost(member):
-            # A mixing wrapper holds the end of the pipeline, and keeps its member's indices.
-            yield (dataset if hasattr(dataset, "pipeline") and labels is member else source), labels
+def _paths(dataset: Any) -> list[str]:
+    return [absolute(dataset.get_data_info(index)["img_path"]) for index in range(len(dataset))]
+
+
+def _items(dataset: Any) -> Iterator[Item]:
+    members = getattr(dataset, "datasets", None) or [getattr(dataset, "dataset", None)]
+    if members[0] is None:
+        yield from (Item(path, dataset, dataset, at) for at, path in enumerate(_paths(dataset)))
+    elif isinstance(dataset, MultiImageMixDataset):
+        # It holds the end of the pipeline, and counts the images in its own way.
+        place = {path: index for index, path in enumerate(_paths(dataset))}
+        for item in _items(members[0]):
+            if item.path in place:
+                yield item._replace(source=Subset(dataset, {item.index: place[item.path]}))
+    else:
+        for member in members:
+            yield from _items(member)
 
 
 def annotations_of(splits: dict[str, list[Item]], boxes_from_masks: bool) -> Annotations:
@@ -96,26 +131,51 @@ def _labelled_image(
     item: Item, split: str, classes: Sequence[str], boxes_from_masks: bool
 ) -> LabelledImage:
     info = item.labels.get_data_info(item.index)
+    height_first = _is(item.labels, "HRSCDataset", "OneDLOBBDataset")
     boxes = [
         Box(
             classes[instance["bbox_label"]],
-            _corners(instance, boxes_from_masks),
-            IGNORED if instance.get("ignore_flag") else 0,
+            _corners(instance, boxes_from_masks, height_first),
+            _difficulty(instance, item.labels),
             instance.get("line", position),
         )
         for position, instance in enumerate(info.get("instances", ()), 1)
         if len(instance["bbox"])  # An unlabelled image of DOTADataset has one empty instance.
     ]
-    gsd, label_file = info.get("gsd", math.nan), info.get("label_file", "")
-    return LabelledImage(image_name(item.path), label_file, boxes, gsd, item.path, split)
+    gsd, label_file = info.get("gsd", math.nan), _label_file(info, item.labels)
+    return LabelledImage(
+        image_name(item.path), label_file and absolute(label_file), boxes, gsd, item.path, split
+    )
 
 
-def _corners(instance: dict[str, Any], boxes_from_masks: bool) -> Sequence[float]:
+def _is(dataset: Any, *names: str) -> bool:
+    """By name, since MMRotate may be absent, and its two families have other datasets."""
+    return any(kind.__name__ in names for kind in type(dataset).__mro__)
+
+
+def _label_file(info: dict[str, Any], dataset: Any) -> str:
+    if _is(dataset, "DOTADataset"):
+        return f"{dataset.ann_file}/{info.get('img_id')}.txt" if dataset.ann_file else ""
+    return info.get("label_file", "")
+
+
+def _difficulty(instance: dict[str, Any], dataset: Any) -> int:
+    if not instance.get("ignore_flag"):
+        return 0
+    # CocoDataset sets that flag for `iscrowd` alone.
+    return CROWD if instance.get("crowd") or isinstance(dataset, CocoDataset) else IGNORED
+
+
+def _corners(
+    instance: dict[str, Any], boxes_from_masks: bool, height_first: bool
+) -> Sequence[float]:
     if boxes_from_masks and isinstance(instance.get("mask"), list):
         points = np.concatenate(instance["mask"]).astype(np.float32).reshape(-1, 2)
         return (points if len(points) == 4 else cv2.boxPoints(cv2.minAreaRect(points))).ravel()
     box = [float(value) for value in np.ravel(instance["bbox"])]
-    return box if len(box) == 8 else (rotated_corners if len(box) == 5 else upright_corners)(*box)
+    if len(box) == 8:
+        return box[2:] + box[:2] if height_first else box  # Our readers start with the width.
+    return (rotated_corners if len(box) == 5 else upright_corners)(*box)
 
 
 def as_boxes(corners: np.ndarray, columns: int) -> np.ndarray:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import inspect
+import os
 import pickle
 import re
 import zipfile
+from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Sequence
 
 import torch
+from mmengine.fileio import get_local_path
 
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.labels.names import as_classes
+from a2e2_mm.plugin.runtime.loading import checkpoint_name, is_url
 
 TENSOR_PARTS = re.compile(
     r"collections\.OrderedDict|torch\.(Size|\w+Storage)"
@@ -60,22 +65,37 @@ _TENSORS_ONLY = SimpleNamespace(
 )
 
 
-def read_checkpoint(path: Path, trusted: bool) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
-    """The weights and the metadata."""
+def read_checkpoint(
+    source: str | os.PathLike[str], trusted: bool
+) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
+    """The weights and the metadata, from a file or a URL."""
+    if not is_url(source):
+        return _read(Path(source), checkpoint_name(source), trusted)
+    with ExitStack() as download:
+        try:
+            path = download.enter_context(get_local_path(str(source)))
+        except Exception as error:
+            raise A2E2Error(f"{checkpoint_name(source)} does not download: {error}") from error
+        return _read(Path(path), checkpoint_name(source), trusted)
+
+
+def _read(path: Path, name: str, trusted: bool) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
     if not path.is_file():
-        raise A2E2Error(f"There is no checkpoint at {path}.")
-    unpickler = pickle if trusted else _TENSORS_ONLY
+        raise A2E2Error(f"There is no checkpoint at {name}.")
+    options: dict[str, Any] = {"pickle_module": pickle if trusted else _TENSORS_ONLY}
+    if "weights_only" in inspect.signature(torch.load).parameters:  # From torch 1.13 on.
+        options["weights_only"] = False
     try:
         if _is_torchscript(path):
             raise ValueError("it is a TorchScript program")
-        content = torch.load(path, "cpu", pickle_module=unpickler, weights_only=False)
+        content = torch.load(path, "cpu", **options)
         weights = content.get("state_dict", content)
-        weights = {re.sub(r"^module\.", "", name): value for name, value in weights.items()}
+        weights = {re.sub(r"^module\.", "", key): value for key, value in weights.items()}
         if not weights or not all(isinstance(value, torch.Tensor) for value in weights.values()):
             raise ValueError("its weights are not plain tensors")
     except Exception as error:
         hint = "" if trusted else " If it is whole and you trust it, pass --trust-checkpoint."
-        raise A2E2Error(f"{path} cannot be read as a checkpoint: {error}.{hint}") from error
+        raise A2E2Error(f"{name} cannot be read as a checkpoint: {error}.{hint}") from error
     return weights, content.get("meta") or {}
 
 
@@ -99,6 +119,10 @@ def check_classes(meta: dict[str, Any], classes: Sequence[str]) -> None:
 
 def load_weights(model: torch.nn.Module, weights: dict[str, torch.Tensor]) -> None:
     """Every weight must be there. MMEngine would only warn, and run a half-random model."""
+    # e2cnn's convolutions, as in ReDet, derive buffers from their weights on leaving training mode.
+    steerable = [module for module in model.modules() if hasattr(module, "expand_parameters")]
+    for module in steerable:
+        module.train()
     expected = model.state_dict()
     for name, value in expected.items():
         if name in weights and weights[name].shape != value.shape:
@@ -114,3 +138,5 @@ def load_weights(model: torch.nn.Module, weights: dict[str, torch.Tensor]) -> No
             "Is it from this config?"
         )
     model.load_state_dict(weights, strict=False)
+    for module in steerable:
+        module.eval()

@@ -5,13 +5,16 @@ from __future__ import annotations
 import argparse
 import logging
 import os
+import re
 import warnings
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Sequence
+from urllib.parse import urlsplit
 
 from a2e2_mm.errors import A2E2Error
-from a2e2_mm.plugin.runtime.stack import require_stack
+from a2e2_mm.plugin.runtime.stack import WITHOUT_A_MODEL, require_stack
 
 
 def parse_overrides(pairs: Sequence[str]) -> dict[str, Any]:
@@ -32,21 +35,62 @@ def load_config(path: str | os.PathLike[str], overrides: Mapping[str, Any] | Non
     """Also checks the stack, so call it before importing any other part of the plugin."""
     if not Path(path).is_file():
         raise A2E2Error(f"There is no config at {path}.")
-    require_stack(rotated="mmrotate::" in Path(path).read_text(errors="replace"))
+    text = Path(path).read_text(errors="replace")
+    old = A2E2Error(
+        f"{path} is a config of MMRotate 0.x or MMDetection 2.x, and running a model takes "
+        f"MMRotate 1.x or MMDetection 3.x. {WITHOUT_A_MODEL}"
+    )
+    if re.search(r"^data\s*=\s*dict\(", text, re.MULTILINE) and "_dataloader" not in text:
+        raise old
+    require_stack(rotated="mmrotate::" in text)
     from mmengine.config import Config
     from mmengine.registry import init_default_scope
 
-    try:
+    with explained(f"{path} does not load"):
         config = Config.fromfile(os.fspath(path))
         config.merge_from_dict(dict(overrides or {}))
-    except Exception as error:
-        raise A2E2Error(f"{path} does not load: {type(error).__name__}: {error}") from error
+    if "data" in config and not any(key.endswith("_dataloader") for key in config):
+        raise old
     if "model" not in config:
         raise A2E2Error(f"{path} has no model. Is it a whole config?")
-    scope = config.get("default_scope") or "mmrotate"
+    # A lazy-import config has no scope, since it imports its types.
+    scope = config.get("default_scope") or ("mmrotate" if find_spec("mmrotate") else "mmdet")
     require_stack(rotated=scope == "mmrotate")
     init_default_scope(scope)
     return config
+
+
+@contextmanager
+def explained(problem: str, advice: str = "") -> Iterator[None]:
+    """Turn upstream's failure to build a part of a config into one message."""
+    try:
+        yield
+    except A2E2Error:
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}{advice}"
+        if unknown := re.search(r"([\w.]+) is not in the .+ registry", cause):
+            cause = (
+                f"no type named {unknown[1]} is registered. Check its spelling, or name the module "
+                "that defines it in the config: custom_imports = dict(imports=['my_module'])."
+            )
+        raise A2E2Error(f"{problem}: {cause}") from error
+
+
+def is_url(checkpoint: str | os.PathLike[str]) -> bool:
+    return "://" in os.fspath(checkpoint)
+
+
+def checkpoint_name(checkpoint: str | os.PathLike[str]) -> str:
+    """Its full path, or its URL without the parts that can hold a password or a token.
+
+    >>> checkpoint_name("https://me:secret@example.org/a.pth?token=secret")
+    'https://example.org/a.pth'
+    """
+    if not is_url(checkpoint):
+        return str(Path(checkpoint).resolve())
+    url = urlsplit(os.fspath(checkpoint))
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
 
 
 def hook_options(config: Any) -> dict[str, Any]:
@@ -55,7 +99,9 @@ def hook_options(config: Any) -> dict[str, Any]:
     return {key: value for hook in hooks for key, value in hook.items() if key not in own}
 
 
-def load_model(config: Any, checkpoint: Path, trusted: bool) -> tuple[Any, dict[str, Any]]:
+def load_model(
+    config: Any, checkpoint: str | os.PathLike[str], trusted: bool
+) -> tuple[Any, dict[str, Any]]:
     """The model, ready to predict on the best device, and the checkpoint's metadata."""
     from mmengine.device import get_device
     from mmengine.model import revert_sync_batchnorm
@@ -66,7 +112,8 @@ def load_model(config: Any, checkpoint: Path, trusted: bool) -> tuple[Any, dict[
     weights, meta = read_checkpoint(checkpoint, trusted)
     if "data_preprocessor" in config:
         config.model.setdefault("data_preprocessor", config.data_preprocessor)
-    model = revert_sync_batchnorm(MODELS.build(config.model))
+    with explained("The config's model does not build"):
+        model = revert_sync_batchnorm(MODELS.build(config.model))
     load_weights(model, weights)
     model.dataset_meta = meta.get("dataset_meta") or meta  # Where `init_detector` keeps it too.
     return model.to(get_device()).eval(), meta

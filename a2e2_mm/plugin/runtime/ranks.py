@@ -28,6 +28,24 @@ class RankError(A2E2Error):
     """A failure that every rank has learnt of, at the same meeting."""
 
 
+class Postponed:
+    """Steps between two meetings, as at each iteration. The first failure waits for ``check``."""
+
+    def __init__(self) -> None:
+        self._cause: str | None = None  # The error itself would hold its frames' device memory.
+
+    def run(self, step: Callable[[], object]) -> None:
+        if self._cause is None:
+            try:
+                step()
+            except Exception as error:
+                self._cause = _cause(error)
+
+    def check(self) -> None:
+        if self._cause is not None:
+            raise A2E2Error(self._cause)
+
+
 def agreed(work: Callable[[], Result]) -> Result:
     """This rank's own result, once every rank has succeeded."""
     if not dist.is_distributed():
@@ -53,7 +71,7 @@ def survivable(what: str, work: Callable[[], Result]) -> Result | None:
     try:
         return agreed(privately)
     except Exception as error:
-        message = f"a2e2: {what} failed, and the run goes on. {_cause(error)}"
+        message = f"a2e2: There is no {what}, and the run goes on. {_cause(error)}"
         MMLogger.get_current_instance().error(message)
         return None
 

@@ -3,31 +3,39 @@
 from __future__ import annotations
 
 import io
+import re
 import sys
 import warnings
 from contextlib import redirect_stderr, redirect_stdout
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import takewhile
 from types import ModuleType
 
 from a2e2_mm.errors import A2E2Error
 
 STACK = "classic" if sys.version_info < (3, 10) else "current"
 FIX = f"python tools/stack/install.py {STACK}"
+OLDEST = {"torch": (1, 10), "mmcv": (2, 0), "mmdet": (3, 0), "mmrotate": (1, 0)}
+WITHOUT_A_MODEL = (
+    "Two commands run no model, so they work with any version: `a2e2 geometry LABELS` on your "
+    "label files, and `a2e2 evaluate LABELS out.pkl` on the results of `test.py --out out.pkl`."
+)
 
 
 def require_stack(*, rotated: bool) -> None:
     """Import the stack quietly, or say in one message what is wrong and how to fix it."""
     packages = ["torch", "mmengine", "mmcv", "mmdet", *(["mmrotate"] if rotated else [])]
-    if missing := [name for name in packages if not find_spec(name)]:
-        raise _wrong_stack(f"{', '.join(missing)} {'is' if len(missing) == 1 else 'are'} missing")
+    missing = [name for name in packages if not find_spec(name)]
     # The current stack prints harmless notices about optional parts as it loads.
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for name, major in (("mmcv", 2), ("mmdet", 3), ("mmrotate", 1))[: 3 if rotated else 2]:
-            version = _import(name).__version__
-            if int(version.split(".")[0]) < major:
-                raise _wrong_stack(f"{name} is {version}, and {major}.0 or later is needed")
+        # An old stack also lacks mmengine, but its age is the cause.
+        for name in takewhile(find_spec, filter(OLDEST.get, packages)):
+            _require_version(name)
+        if missing:
+            verb = "is" if len(missing) == 1 else "are"
+            raise _wrong_stack(f"{', '.join(missing)} {verb} missing")
         if not find_spec("mmcv._ext"):
             raise _wrong_stack("mmcv was built without its compiled ops")
         for name in (
@@ -35,6 +43,13 @@ def require_stack(*, rotated: bool) -> None:
             *(f"{p}.{m}" for p in packages[3:] for m in ("models", "datasets")),
         ):
             _import(name)
+
+
+def _require_version(name: str) -> None:
+    version, (major, minor) = _import(name).__version__, OLDEST[name]
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < (major, minor):
+        problem = f"{name} is {version}, and {major}.{minor} or later is needed"
+        raise _wrong_stack(problem, f"\n{WITHOUT_A_MODEL}")
 
 
 def _import(name: str) -> ModuleType:
@@ -45,8 +60,8 @@ def _import(name: str) -> ModuleType:
         raise _wrong_stack(f"{name} does not import ({error})") from error
 
 
-def _wrong_stack(problem: str) -> A2E2Error:
+def _wrong_stack(problem: str, advice: str = "") -> A2E2Error:
     return A2E2Error(
         f"This needs a working MMRotate stack, but {problem}. To install one, run this in a clone "
-        f"of a2e2_mm, best in a new environment:\n  {FIX}"
+        f"of a2e2_mm, best in a new environment:\n  {FIX}{advice}"
     )
