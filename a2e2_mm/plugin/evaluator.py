@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from pathlib import Path
-from typing import Any, NamedTuple, Sequence
+from typing import Any, Callable, Dict, NamedTuple, Optional, Sequence
 
 from mmengine.config import Config
 from mmengine.evaluator import Evaluator
 from mmengine.logging import MessageHub, MMLogger
 
-from a2e2_mm.evidence.records import Run
+from a2e2_mm.evidence.posterior import Posterior
+from a2e2_mm.evidence.records import Evidence, Run
 from a2e2_mm.plugin.data.sub_types import merge_sub_types
 from a2e2_mm.plugin.examination import Examination, run_at
 from a2e2_mm.plugin.metrics import scored, settings_for
@@ -19,11 +20,13 @@ from a2e2_mm.plugin.publisher import Publisher
 from a2e2_mm.plugin.runtime.ranks import Postponed, survivable
 from a2e2_mm.settings import Settings
 
+Publish = Callable[[Optional[Evidence], Optional[Posterior]], Dict[str, float]]
+
 
 class _Pass(NamedTuple):
     examination: Examination
     recorder: Recorder
-    publisher: Publisher
+    publish: Publish
     run: Run
     steps: Postponed
 
@@ -46,9 +49,9 @@ class A2E2Evaluator(Evaluator):
         self._started = False
         self._keys: list[str] = []
 
-    def begin(self, examination: Examination, publisher: Publisher, run: Run) -> None:
+    def begin(self, examination: Examination, publish: Publish, run: Run) -> None:
         """Diagnose the pass that is about to start."""
-        self._pass = _Pass(examination, examination.recorder(), publisher, run, Postponed())
+        self._pass = _Pass(examination, examination.recorder(), publish, run, Postponed())
 
     def process(self, data_samples: Sequence[Any], data_batch: Any = None) -> None:
         self._start()
@@ -71,11 +74,11 @@ class A2E2Evaluator(Evaluator):
         return {**metrics, **summary} if metrics else metrics
 
     def _diagnose(self, current: _Pass, metrics: dict[str, Any]) -> dict[str, float]:
-        examination, recorder, publisher, run, steps = current
+        examination, recorder, publish, run, steps = current
         recorder.close()
         steps.check()
         evidence = examination.gathered_evidence(recorder, scored(run, self, metrics))
-        return publisher.publish(evidence, examination.posterior)
+        return publish(evidence, examination.posterior)
 
     def _start(self) -> None:
         if self.alone and not self._started:
@@ -91,4 +94,4 @@ class A2E2Evaluator(Evaluator):
         examination = Examination(config, settings, split, say)
         epoch, iteration = (hub.get_info(key, -1) + 1 for key in ("epoch", "iter"))
         publisher = Publisher(Path(config.work_dir), Path(config.work_dir) / "tensorboard", say)
-        self.begin(examination, publisher, run_at(config, epoch, iteration))
+        self.begin(examination, publisher.publish, run_at(config, epoch, iteration))

@@ -14,6 +14,7 @@ from a2e2_mm.evidence.records import Evidence, Run
 from a2e2_mm.labels.gsd import read_gsd
 from a2e2_mm.measure.measurements import reference_indices
 from a2e2_mm.plugin.data.datasets import annotations_of, build_dataset, distinct_items
+from a2e2_mm.plugin.inheritance import config_source
 from a2e2_mm.plugin.model.fitting import fingerprint, fit_posterior
 from a2e2_mm.plugin.model.heads import Classifier
 from a2e2_mm.plugin.model.recorder import ImageEvidence, Recorder, assemble
@@ -44,6 +45,7 @@ class Examination:
         wanted = ("train", "val", "test") if split == "test" else ("train", "val")
         names = [name for name in wanted if name == split or config.get(f"{name}_dataloader")]
         with private_randomness():
+            self.source = config_source(config)  # Now, since its file may change in a training.
             self.datasets = {name: build_dataset(config, name) for name in names}
         self.items = {name: distinct_items(dataset) for name, dataset in self.datasets.items()}
         pipelines = str([config[f"{name}_dataloader"] for name in names])
@@ -118,7 +120,7 @@ class Examination:
     def evidence(self, recorded: Sequence[ImageEvidence], run: Run) -> Evidence:
         fit = self.posterior.fit if self.posterior else None
         run = replace(run, split=self.split, no_posterior=None if fit else self.no_posterior)
-        run = replace(run, config=repr(self.config.to_dict()))
+        run = replace(run, config=run.config or self.source)
         if not recorded or self.split is None:
             return Evidence(self.annotations, self.settings, run, fit=fit)
         truth, detections, rois = assemble(recorded, self.annotations, self.split, bool(fit))

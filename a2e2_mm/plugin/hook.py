@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Sequence
 
@@ -16,7 +18,7 @@ from a2e2_mm.plugin.evaluator import A2E2Evaluator
 from a2e2_mm.plugin.examination import Examination, run_at
 from a2e2_mm.plugin.metrics import check_pipeline, scored, settings_for
 from a2e2_mm.plugin.model.heads import unwrapped
-from a2e2_mm.plugin.publisher import Publisher
+from a2e2_mm.plugin.publisher import SPARE_FOLDER, Publisher
 from a2e2_mm.plugin.running import RunningEstimate
 from a2e2_mm.plugin.runtime.ranks import agreed, survivable
 from a2e2_mm.settings import Axes, GsdSource, Settings
@@ -130,14 +132,16 @@ class A2E2Hook(Hook):
         evaluator = agreed(lambda: _wrap_evaluator(loop))
         if examination := self._examination(runner, split):
             survivable("posterior", lambda: self._fit(runner, examination, real))
-            evaluator.begin(examination, self._publisher, run_at(runner.cfg, *self._weights))
+            run = run_at(runner.cfg, *self._weights)
+            evaluator.begin(examination, partial(self._publisher.publish, report=real), run)
 
     def _fit(self, runner: Runner, examination: Examination, real: bool) -> None:
         examination.posterior = None
         if real:
             self._running.stop()
-            beside = [Path(loaded).parent] if (loaded := self._weights[2]) else []
-            examination.fit([Path(runner.work_dir), *beside] if self._fitted_at is None else [])
+            homes = [Path(runner.work_dir)] if self._fitted_at is None else []
+            homes += [Path(loaded).parent] if (loaded := self._weights[2]) else []
+            examination.fit([*homes, *(home / SPARE_FOLDER for home in homes)])
         else:
             wanted = len(examination.items["train"]), examination.settings
             examination.posterior = agreed(lambda: self._running.posterior(*wanted))
@@ -152,7 +156,7 @@ class A2E2Hook(Hook):
         split = "val" if runner.val_loop else None
         if (earlier := self._examinations.get(split)) is None:
             return
-        run = run_at(runner.cfg, *self._weights)
+        run = replace(run_at(runner.cfg, *self._weights), config=earlier.source)
         if split:
             latest = self._publisher.run  # Its metrics hold if it is of these very weights.
             metrics = latest.metrics if latest and latest.iterations == run.iterations else {}

@@ -9,7 +9,7 @@ from typing import Any, Mapping
 from mmdet.evaluation import CocoMetric, VOCMetric
 
 from a2e2_mm.errors import A2E2Error
-from a2e2_mm.evidence.records import Run
+from a2e2_mm.evidence.records import ApRule, Run
 from a2e2_mm.plugin.runtime.loading import explained
 from a2e2_mm.settings import Settings
 
@@ -28,12 +28,10 @@ def settings_for(
 def scored(run: Run, evaluator: Any, values: Mapping[str, Any]) -> Run:
     """``run`` with the metrics' values, and their rule for AP."""
     plain = {key: float(v) if isinstance(v, Real) else str(v) for key, v in values.items()}
-    return replace(
-        run, metrics=plain, eleven_point_ap=_ap_rule(_ap_metric(evaluator)) == "11-point"
-    )
+    return replace(run, metrics=plain, ap_rule=_ap_rule(_ap_metric(evaluator)))
 
 
-def _ap_rule(metric: Any) -> str:
+def _ap_rule(metric: Any) -> ApRule:
     if isinstance(metric, CocoMetric):
         return "coco"
     if isinstance(metric, VOCMetric):

@@ -14,8 +14,11 @@ from a2e2_mm.errors import A2E2Error
 from a2e2_mm.evidence.posterior import Posterior
 from a2e2_mm.evidence.records import EVIDENCE_FILE, Evidence, Run
 from a2e2_mm.plugin.runtime.ranks import on_main_rank
+from a2e2_mm.staging import claim
 from a2e2_mm.views import tensorboard, terminal
-from a2e2_mm.views.directory import write_directory
+from a2e2_mm.views.directory import save_evidence, write_directory
+
+SPARE_FOLDER = "a2e2"
 
 
 class Publisher:
@@ -30,18 +33,25 @@ class Publisher:
         self.diagnosis: Diagnosis | None = None  # The latest, on the main rank.
         self._pair_tags: list[tuple[str, str]] = []
 
-    def publish(self, evidence: Evidence | None, posterior: Posterior | None) -> dict[str, float]:
-        """Diagnose on the main rank, which has the evidence, and give every rank the summary."""
-        return on_main_rank(lambda: self._publish(evidence, posterior) if evidence else {})
+    def publish(
+        self, evidence: Evidence | None, posterior: Posterior | None, *, report: bool = True
+    ) -> dict[str, float]:
+        """Diagnose on the main rank, which has the evidence, and give every rank the summary.
 
-    def _publish(self, evidence: Evidence, posterior: Posterior | None) -> dict[str, float]:
-        self.run = evidence.run
+        Without ``report`` it gives only the log's table and the curves.
+        """
+        return on_main_rank(lambda: self._publish(evidence, posterior, report) if evidence else {})
+
+    def _publish(
+        self, evidence: Evidence, posterior: Posterior | None, report: bool
+    ) -> dict[str, float]:
+        self.run, quadrants = evidence.run, None
+        if folder := self._folder(evidence) if report else None:
+            save_evidence(evidence, folder, posterior)
         self.diagnosis = diagnosis = diagnose(evidence)
         self.say("\n" + terminal.as_text(diagnosis))
-        quadrants = None
-        if not diagnosis.running:
-            folder = self._folder(evidence)
-            write_directory(diagnosis, folder, posterior)
+        if folder:
+            write_directory(diagnosis, folder)
             quadrants = folder / "figures" / "quadrants.png"
             self.say(f"The report is {folder / 'report.html'}")
         self._pair_tags = tensorboard.pairs_to_tag(diagnosis, self._pair_tags)
@@ -53,13 +63,18 @@ class Publisher:
         return tensorboard.summary(diagnosis)
 
     def _folder(self, evidence: Evidence) -> Path:
-        """A test run in a training's directory leaves the diagnosis of validation in place."""
-        if evidence.run.split != "test" or not (self.work_dir / EVIDENCE_FILE).exists():
-            return self.work_dir
+        """Neither the user's own report nor, in a test run, that of validation is displaced."""
+        folder = self.work_dir
+        try:
+            claim(folder, "diagnosis.json")
+        except A2E2Error:
+            folder /= SPARE_FOLDER
+        if evidence.run.split != "test" or not (folder / EVIDENCE_FILE).exists():
+            return folder
         with suppress(A2E2Error):
-            if Evidence.load(self.work_dir).run.split == "test":
-                return self.work_dir
-        return self.work_dir / "test"
+            if Evidence.load(folder).run.split == "test":
+                return folder
+        return folder / "test"
 
     def _writer(self) -> Any:
         if self.backend is not None:

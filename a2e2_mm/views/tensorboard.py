@@ -55,7 +55,7 @@ def write(
     for tag, value in _finite([*metrics.items(), *_scalars(diagnosis, pairs)]).items():
         writer.add_scalar(tag, value, step)
     writer.add_text("a2e2/verdicts", _markdown(diagnosis), step)
-    if quadrants is not None:
+    if quadrants is not None and quadrants.is_file():
         with Image.open(quadrants) as picture:
             pixels = np.asarray(picture.convert("RGB"))
         writer.add_image("a2e2/quadrants", pixels, step, dataformats="HWC")

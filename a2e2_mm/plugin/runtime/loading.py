@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Sequence
-from urllib.parse import urlsplit
 
 from a2e2_mm.errors import A2E2Error
+from a2e2_mm.evidence.config_source import without_credentials
 from a2e2_mm.plugin.runtime.stack import WITHOUT_A_MODEL, require_stack
 
 
@@ -82,15 +82,9 @@ def is_url(checkpoint: str | os.PathLike[str]) -> bool:
 
 
 def checkpoint_name(checkpoint: str | os.PathLike[str]) -> str:
-    """Its full path, or its URL without the parts that can hold a password or a token.
-
-    >>> checkpoint_name("https://me:secret@example.org/a.pth?token=secret")
-    'https://example.org/a.pth'
-    """
-    if not is_url(checkpoint):
-        return str(Path(checkpoint).resolve())
-    url = urlsplit(os.fspath(checkpoint))
-    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+    """Its full path, or its URL without a password or a token."""
+    name = os.fspath(checkpoint)
+    return without_credentials(name) if is_url(name) else str(Path(name).resolve())
 
 
 def hook_options(config: Any) -> dict[str, Any]:
