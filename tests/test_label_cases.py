@@ -125,7 +125,7 @@ def test_an_orientation_that_cannot_be_read_is_refused_and_never_dropped(
         ("a.xml", voc(f"<part><name>bow</name>{bndbox(HULL)}</part>{UPRIGHT}<angle>0</angle>")),
         ("a.xml", voc(f"{UPRIGHT}<pose>Left</pose><date>2024-05-06 10:30:11</date>")),
         ("a.json", coco(bbox=[30, 45, 40, 10], keypoints=[1] * 9, attributes=dict(rotation=0))),
-        ("a.json", labelme(dict(points=[[70, 55], [30, 45]], shape_type="rectangle"))),
+        ("a.json", labelme(dict(points=[[70, 55], [30, 45]], shape_type="Rectangle "))),
         ("a.txt", "0 0.25 0.5 0.2 0.1"),
     ],
 )

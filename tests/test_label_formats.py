@@ -120,6 +120,7 @@ def test_an_unambiguous_name_is_understood(tmp_path, typed, classes):
         ("a.xml", gaofen()[:-5], r"a.xml, line 3: broken XML"),
         ("a.xml", gaofen("<point>1,2</point>"), r"a.xml, line 2: the object has only a point"),
         ("a.xml", '<!DOCTYPE a [<!ENTITY x "A330">]>' + gaofen(name="&x;"), "are not expanded"),
+        ("a.json", coco(bbox=[1, 2, 3, 4]).replace('"A330"', "null"), "None is no class name"),
         ("a.json", coco(bbox=[1, 2, 3]), r"a.json, annotation 1: .*four numbers"),
         ("a.json", coco(bbox=[1, 2, 3, 4])[:-2], r"a.json, line 1: broken JSON"),
     ],

@@ -45,9 +45,9 @@ class Source:
             labels = yolo.Folder(str(self.path))
             yield from ((Path(file), b"") for file in labels.background_files(str(self.path)))
             if labels.names:
-                names = (labels.names.get(n, str(n)) for n in range(max(labels.names) + 1))
+                listed = (labels.names.get(n, str(n)) for n in range(max(labels.names) + 1))
                 if not (listing := self.path / "classes.txt").exists():
-                    yield listing, "".join(f"{name}\n" for name in names).encode()
+                    yield listing, "".join(f"{name}\n" for name in listed).encode()
 
     def corrected_files(self) -> Iterator[tuple[Path, bytes]]:
         reader: Any = FORMATS[self.format].open(str(self.path), None)

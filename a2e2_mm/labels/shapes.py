@@ -33,7 +33,10 @@ def box_around(points: Sequence[float]) -> list[float]:
         return [math.nan] * 8  # `collect` refuses it, with its place.
     rectangle = shapely.oriented_envelope(shapely.linestrings(np.reshape(values, (-1, 2))))
     # Points on one line give fewer than four corners, and so a box with no area.
-    return np.resize(shapely.get_coordinates(rectangle), 8).tolist()
+    corners = (shapely.get_coordinates(rectangle).ravel().tolist() * 4)[:8]
+    # Start at the top, or the algorithm's choice of edge would pass for a labelled corner order.
+    start = 2 * corners[1::2].index(min(corners[1::2]))
+    return corners[start:] + corners[:start]
 
 
 def bounds(corners: Sequence[float]) -> tuple[float, float, float, float]:

@@ -65,6 +65,13 @@ def json_layout(path: str, layout: str) -> Iterator[JsonPlace]:
         raise A2E2Error(f"{place}: this is not {layout}'s layout: {error}.") from None
 
 
+def json_name(value: object) -> str:
+    """A class name, for use under ``json_layout``."""
+    if value is None or not re.fullmatch(r"[^\0-\x1f]+", name := str(value).strip()):
+        raise ValueError(f"{value!r} is no class name")
+    return name
+
+
 def stem(path: str) -> str:
     name = path.replace("\\", "/").rpartition("/")[2]
     return name.rpartition(".")[0] or name

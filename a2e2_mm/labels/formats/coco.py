@@ -11,7 +11,7 @@ from a2e2_mm.labels.annotations import CROWD, IGNORED, Box, LabelledImage, uprig
 from a2e2_mm.labels.changes import Change, JsonPart, spliced
 from a2e2_mm.labels.images import image_name
 from a2e2_mm.labels.names import as_spelled_in
-from a2e2_mm.labels.text import json_layout, read_bytes, read_json
+from a2e2_mm.labels.text import json_layout, json_name, read_bytes, read_json
 
 MARKS = (re.compile(rb'"annotations"\s*:'), re.compile(rb'"categories"\s*:'))
 USUAL_KEYS = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "ignore", "segmentation"}
@@ -24,7 +24,7 @@ def recognises(content: bytes) -> bool:
 def read(path: str) -> Iterator[LabelledImage]:
     content = read_json(path)
     with json_layout(path, "COCO") as place:
-        names = {category["id"]: str(category["name"]) for category in content["categories"]}
+        names = {category["id"]: json_name(category["name"]) for category in content["categories"]}
         files = {image["id"]: str(image["file_name"]) for image in content["images"]}
         boxes: dict[Any, list[Box]] = {image_id: [] for image_id in files}
         for place.position, item in enumerate(content["annotations"], 1):
@@ -80,7 +80,7 @@ def edit(path: str, changes: Sequence[Change]) -> bytes:
     content, text = read_json(path), read_bytes(path).decode()
     parts = JsonPart.whole(text).members()
     items, places = content["annotations"], parts["annotations"].members()
-    categories = {str(category["name"]): category["id"] for category in content["categories"]}
+    categories = {json_name(category["name"]): category["id"] for category in content["categories"]}
     images = {image_name(str(image["file_name"])): image["id"] for image in content["images"]}
     free_category, free_id = _unused_ids(content["categories"]), _unused_ids(items)
     is_cvat = any(map(_is_cvat_box, items))

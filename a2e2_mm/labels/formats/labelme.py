@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from typing import Any, Iterator, Sequence
 
 from a2e2_mm.labels import shapes
 from a2e2_mm.labels.annotations import Box, LabelledImage, flagged_difficulty, upright_corners
 from a2e2_mm.labels.changes import Change, JsonPart, spliced
-from a2e2_mm.labels.text import json_layout, read_bytes, read_json, stem
+from a2e2_mm.labels.text import json_layout, json_name, read_bytes, read_json, stem
 
 MARK = re.compile(rb'"shapes"\s*:\s*\[')
 ROTATED_BOXES = ("rotation", "oriented_rectangle")  # X-AnyLabeling's name, and labelme's.
@@ -28,7 +29,7 @@ def read(path: str) -> Iterator[LabelledImage]:
             if corners := _corners(shape, str(place)):
                 flags = {**shape, **(shape.get("flags") or {})}
                 difficulty = flagged_difficulty(flags)
-                boxes.append(Box(str(shape["label"]), corners, difficulty, place.position))
+                boxes.append(Box(json_name(shape["label"]), corners, difficulty, place.position))
             else:
                 points = len(shape["points"])
                 unread.append(f"{place}: a {_kind(shape)!r} shape of {points} points is no box")
@@ -37,7 +38,8 @@ def read(path: str) -> Iterator[LabelledImage]:
 
 
 def _kind(shape: dict[str, Any]) -> str:
-    return shape.get("shape_type") or "polygon"  # Old versions have polygons only.
+    kind = str(shape.get("shape_type") or "polygon")  # Old versions have polygons only.
+    return unicodedata.normalize("NFKC", kind).lower().strip(" .")
 
 
 def _corners(shape: dict[str, Any], place: str) -> list[float] | None:

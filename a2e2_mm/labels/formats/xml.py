@@ -87,6 +87,7 @@ LAYOUTS = {
     ),
 }
 NEW_ROTATED = f"<type>robndbox</type><name/>{EASY}{ROTATED.inside('robndbox')}"
+USUAL_TAGS = {"name", "type", "pose", "truncated", "occluded", "difficult", "bndbox", *UPRIGHT.tags}
 CVAT_ROTATION = re.compile(r"\brotation[\s=]+(-?[\d.]+)")
 
 
@@ -95,13 +96,10 @@ class Item:
 
     def __init__(self, xml: XmlFile, element: Element, layout: Layout) -> None:
         self.xml, self.element, self.layout = xml, element, layout
-        # Pascal VOC's <part> has a name and a box of its own.
-        self.inside = [
-            inner
-            for child in element.iterchildren(etree.Element)
-            if child.tag != "part"
-            for inner in child.iter(etree.Element)
-        ]
+        self.inside = list(element.iterdescendants(etree.Element))
+        for part in element.iterchildren("part"):  # It has a name and a box of its own.
+            own = set(part.iter())
+            self.inside = [inner for inner in self.inside if inner not in own]
         self.tags = {inner.tag.lower(): inner for inner in reversed(self.inside)}
 
     def box(self) -> Box | None:
@@ -112,8 +110,8 @@ class Item:
         name = self._name()
         if not (text := (name.text or "").strip()):
             raise A2E2Error(f"{self.xml.place(name)}: <{name.tag}> is empty.")
-        stated = self.tags["difficult"].text if "difficult" in self.tags else ""
-        difficulty = int(next(iter(shapes.numbers_in(stated)), 0))
+        stated = self.tags["difficult"].text if "difficult" in self.tags else "0"
+        difficulty = 0 if stated == "0" else int(next(iter(shapes.numbers_in(stated)), 0))
         return Box(text, corners, difficulty, self.element.sourceline)
 
     def change(self, name: str, corners: Sequence[float] | None) -> None:
@@ -131,10 +129,9 @@ class Item:
             self._write({inner.tag: inner for inner in polygon}, NUMBERED, corners)
 
     def _corners(self) -> list[float] | None:
-        outline = self._outline()
-        shape = next((shape for shape in SHAPES if shape.tags[0] in self.tags), None)
-        if len(outline) >= 6:
+        if len(outline := self._outline()) >= 6:
             return shapes.box_around(outline)
+        shape = next((shape for shape in SHAPES if shape.tags[0] in self.tags), None)
         if shape is None:
             if not outline:
                 self._require_upright()
@@ -152,14 +149,14 @@ class Item:
 
     def _outline(self) -> list[float]:
         """From ``<x1><y1>...``, or from ``<point>`` or ``<pt>``, as "x,y" or as ``<x><y>``."""
-        if numbered := self._numbered():
-            return self._numbers(numbered)
-        outline = []
+        if "x1" in self.tags:
+            return self._numbers(self._numbered())
+        outline: list[float] = []
         for point in self._points():
-            fields = [inner.text for inner in point] or (point.text or "").split(",")
+            fields = [xy.text for xy in point] if len(point) else (point.text or "").split(",")
             if len(fields) != 2:
                 raise A2E2Error(f"{self.xml.place(point)}: a point is 'x,y', not {point.text!r}.")
-            outline += [self.xml.number(point, field) for field in fields]
+            outline += self.xml.number(point, fields[0]), self.xml.number(point, fields[1])
         if len(outline) == 8 and (degrees := self._cvat_rotation()):
             return shapes.turned(outline, degrees) if shapes.is_upright_box(outline) else outline
         return outline
@@ -181,13 +178,19 @@ class Item:
 
     def _require_upright(self) -> None:
         fields = list(self.element.items())
+        if (
+            not fields
+            and self.tags.keys() <= USUAL_TAGS
+            and not any(it.keys() for it in self.inside)
+        ):
+            return
         for inner in self.inside:
             name = inner.findtext("name", inner.tag) if inner.tag == "attribute" else inner.tag
             fields += [(name, list(inner.itertext())), *inner.items()]
         shapes.require_upright(fields, self.xml.place(self.element))
 
     def _name(self) -> Element:
-        own = self.element.find(self.layout.name)
+        own = next(self.element.iterchildren(self.layout.name), None)
         return self._tag(self.layout.name) if own is None else own
 
     def _tag(self, tag: str) -> Element:
