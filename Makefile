@@ -17,6 +17,8 @@ lint: $(VENV)/installed
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+	@if command -v npx >/dev/null; then npx --yes @biomejs/biome@2.3.8 ci; \
+	else echo "There is no Node.js, so the report's scripts are not linted."; fi
 
 test-gpu: $(VENV)/installed
 	$(VENV)/bin/pytest tests/gpu

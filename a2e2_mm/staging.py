@@ -24,6 +24,7 @@ from a2e2_mm.evidence.archive import is_archive
 
 MANIFEST_FILE = ".a2e2-manifest.json"
 PARTIAL = ".a2e2-partial-"
+LONG_WORK = (".npz", "forecast.json")  # These never go just because a later write lacks them.
 # Each kind of result by its main file, and the names of its other files beside report.html.
 RESULTS = {
     "diagnosis.json": r"(classes|pairs|verdicts|confusion|suspect_boxes|losses|objects)\.csv"
@@ -90,8 +91,7 @@ def _move_in(scratch: Path, folder: Path, result: str | None) -> None:
     names = [path.relative_to(scratch).as_posix() for path in scratch.rglob("*") if path.is_file()]
     result = result or next((name for name in RESULTS if name in names), None)
     old = _read_manifest(folder)
-    # An archive holds long work, so it never goes just because a later write lacks it.
-    new = {n: Entry(_sha256(scratch / n), None if n.endswith(".npz") else result) for n in names}
+    new = {n: Entry(_sha256(scratch / n), None if n.endswith(LONG_WORK) else result) for n in names}
     stale = [name for name in old if name not in new and result and old[name].result == result]
     in_the_way = [
         name

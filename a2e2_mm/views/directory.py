@@ -50,7 +50,7 @@ def save_evidence(evidence: Evidence, folder: Path, posterior: Posterior | None 
         if posterior is not None:
             posterior.save(scratch / POSTERIOR_FILE)
         if why:
-            still_valid = [POSTERIOR_FILE] if same else []
+            still_valid = [POSTERIOR_FILE, "forecast.json"] if same else []
             set_aside(folder, why, also=(EVIDENCE_FILE, POSTERIOR_FILE), but=still_valid)
     return True
 
