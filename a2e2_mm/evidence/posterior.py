@@ -1,6 +1,7 @@
 """A diagonal Laplace posterior on the classifier's last layer.
 
 Shapes: S stages (1 unless a cascade), C classes, background last, D features, M samples, R RoIs.
+A dense head has G groups of weights, of which each RoI uses one. In an RoI head G is 1.
 """
 
 from __future__ import annotations
@@ -8,11 +9,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from a2e2_mm.evidence import archive
 from a2e2_mm.measure.collapsed import BIAS_PRIOR, bias_variance
+
+if TYPE_CHECKING:
+    from a2e2_mm.evidence.records import Detections, ObjectViews
 
 POSTERIOR_FILE = "posterior.npz"
 PRIOR_FACTORS = (1.0, 0.1, 10.0)  # Verdicts use the first, and must survive the other two.
@@ -41,30 +46,36 @@ class Fit:
     fitted_images: np.ndarray  # (F,) in the annotations
     image_curvature: np.ndarray  # (F, S, C) each one's part of that diagonal
     close_calls: CloseCalls
+    non_finite_images: tuple[str, ...] = ()  # Left out, since their features are not finite.
 
 
 @dataclass(frozen=True)
 class Posterior:
     fingerprint: str  # Of the weights, classes, training labels and settings behind it.
-    weight_curvature: np.ndarray  # (S, C + 1, D) summed p (1 - p) z²
-    weight_samples: np.ndarray  # (M, S, C + 1, D) offsets from the trained weights
+    weight_curvature: np.ndarray  # (G S, C + 1, D) summed p (1 - p) z²
+    weight_samples: np.ndarray  # (M, G S, C + 1, D) offsets from the trained weights
     bias_samples: np.ndarray  # (M, S, C + 1)
     fit: Fit
+    basis: np.ndarray | None = None  # (D, 256) what objects' features are projected on, if wider
+    objects: ObjectViews | None = None  # Of the fitted images.
+    train_detections: Detections | None = None
 
     def save(self, path: Path) -> None:
         archive.save(self, path)
 
     @classmethod
     def load(cls, path: Path) -> Posterior:
-        return archive.load(path, cls, Fit, CloseCalls)
+        from a2e2_mm.evidence.records import Detections, ObjectViews  # Evidence holds a Fit.
+
+        return archive.load(path, cls, Fit, CloseCalls, ObjectViews, Detections)
 
     @cached_property
     def variance_map(self) -> tuple[np.ndarray, np.ndarray]:
         """A and b, where z² A + b is each logit's variance (Eq. 5) at each of the three priors.
 
-        z is the stages' features side by side. Shapes are (S D, 3, C + 1) and (3, C + 1).
+        z is the stages' features side by side. Shapes are (G S D, 3, C + 1) and (3, C + 1).
         """
-        stages = len(self.weight_curvature)
+        stages = len(self.fit.bias_curvature)
         priors = np.array(PRIOR_FACTORS)[:, None, None, None] * self.fit.prior_precision
         weights = (1 / (self.weight_curvature + priors) / stages**2).transpose(1, 3, 0, 2)
         diagonal = np.diagonal(self.fit.bias_curvature, axis1=1, axis2=2)
@@ -73,8 +84,8 @@ class Posterior:
 
     @cached_property
     def sample_map(self) -> tuple[np.ndarray, np.ndarray]:
-        """A and b, where z A + b is each sample's offset from the logits: (S D, M, C + 1)."""
-        weights = self.weight_samples.transpose(1, 3, 0, 2) / len(self.weight_curvature)
+        """A and b, where z A + b is each sample's offset from the logits: (G S D, M, C + 1)."""
+        weights = self.weight_samples.transpose(1, 3, 0, 2) / len(self.fit.bias_curvature)
         return np.concatenate(list(weights)), self.bias_samples.mean(axis=1)
 
 

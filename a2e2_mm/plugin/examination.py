@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -15,10 +15,9 @@ from a2e2_mm.labels.gsd import read_gsd
 from a2e2_mm.measure.measurements import reference_indices
 from a2e2_mm.plugin.data.datasets import annotations_of, build_dataset, distinct_items
 from a2e2_mm.plugin.inheritance import config_source
-from a2e2_mm.plugin.model.fitting import fingerprint, fit_posterior
-from a2e2_mm.plugin.model.heads import Classifier
+from a2e2_mm.plugin.model.fitting import find_classifier, fingerprint, fit_posterior
+from a2e2_mm.plugin.model.heads import Classifier, UnreadableHead
 from a2e2_mm.plugin.model.recorder import ImageEvidence, Recorder, assemble
-from a2e2_mm.plugin.model.roi_tap import RoiTap
 from a2e2_mm.plugin.runtime.checkpoint import check_classes
 from a2e2_mm.plugin.runtime.isolation import private_randomness
 from a2e2_mm.plugin.runtime.loading import checkpoint_name
@@ -61,13 +60,15 @@ class Examination:
     def examine(self, model: Any) -> Examination:
         """Find the layer to put a posterior on, or the reason that there can be none."""
         check_classes(getattr(model, "dataset_meta", {}), self.annotations.classes)
-        self.classifier, self.no_posterior = None, "it was switched off, or the head is unsupported"
+        self.classifier, self.no_posterior = None, "it was switched off"
         if not self.settings.posterior:
             return self
-        classifier = Classifier.of(model)
-        if classifier is None:
-            self.no_posterior = "this detector's head has no single bias for each class"
-        elif "train" not in self.items:
+        try:
+            classifier = find_classifier(model)
+        except UnreadableHead as error:
+            self.no_posterior = str(error)
+            return self
+        if "train" not in self.items:
             self.no_posterior = "the config has no train_dataloader to fit it on"
         elif classifier.classes != len(self.annotations.classes):
             self.no_posterior = "the head has other classes than those that are scored"
@@ -81,11 +82,18 @@ class Examination:
         if (classifier := self.classifier) is None:
             return
         saved = on_every_rank(lambda: self._saved_posterior(classifier, folders))
-        workers = self.config.train_dataloader.get("num_workers", 0)
-        fitted_on = self.items["train"], self.annotations, self.settings, workers
-        self.posterior = next(filter(None, saved), None) or agreed(
-            lambda: fit_posterior(classifier, *fitted_on)
-        )
+        self.posterior = next(filter(None, saved), None) or agreed(lambda: self._fitted(classifier))
+
+    def _fitted(self, classifier: Classifier) -> Posterior | None:
+        loader = self.config.train_dataloader
+        loading = loader.get("num_workers", 0), loader.get("batch_size", 1)
+        try:
+            return fit_posterior(
+                classifier, self.items["train"], self.annotations, self.settings, *loading
+            )
+        except UnreadableHead as error:
+            self.no_posterior = str(error)
+            return None
 
     def _saved_posterior(self, classifier: Classifier, folders: Iterable[Path]) -> Posterior | None:
         paths = [path for folder in folders if (path := folder / POSTERIOR_FILE).is_file()]
@@ -104,11 +112,9 @@ class Examination:
 
     def recorder(self) -> Recorder:
         """One on every rank, or on none."""
+        of = self.classifier, self.posterior, self.annotations, self.split
         with ExitStack() as undo:
-            tap = RoiTap(self.classifier) if self.classifier and self.posterior else None
-            if tap:
-                undo.callback(tap.close)
-            recorder = agreed(lambda: Recorder(tap, self.posterior))
+            recorder = agreed(lambda: undo.enter_context(closing(Recorder(*of))))
             undo.pop_all()
         return recorder
 
@@ -121,7 +127,4 @@ class Examination:
         fit = self.posterior.fit if self.posterior else None
         run = replace(run, split=self.split, no_posterior=None if fit else self.no_posterior)
         run = replace(run, config=run.config or self.source)
-        if not recorded or self.split is None:
-            return Evidence(self.annotations, self.settings, run, fit=fit)
-        truth, detections, rois = assemble(recorded, self.annotations, self.split, bool(fit))
-        return Evidence(self.annotations, self.settings, run, truth, detections, fit, rois)
+        return assemble(Evidence(self.annotations, self.settings, run), recorded, self.posterior)

@@ -24,7 +24,7 @@ class RunningEstimate:
     def restart(self, classifier: Classifier) -> None:
         self.stop()
         self._images, self._steps = 0, Postponed()
-        self._tap = CurvatureTap(classifier)
+        self._tap = classifier.curvature_tap()
 
     def add(self, batch: Any) -> None:
         """Add the RoIs of the iteration that has just ended."""

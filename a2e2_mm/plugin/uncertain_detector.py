@@ -20,6 +20,7 @@ from a2e2_mm.evidence.posterior import POSTERIOR_FILE
 from a2e2_mm.plugin.examination import Examination
 from a2e2_mm.plugin.model.held_out import as_predicted, held_out
 from a2e2_mm.plugin.model.recorder import PosteriorOnDevice
+from a2e2_mm.plugin.model.roi_head import RoiClassifier
 from a2e2_mm.plugin.model.roi_tap import RoiTap
 from a2e2_mm.plugin.runtime.checkpoint import check_classes
 from a2e2_mm.plugin.runtime.loading import hook_options, load_config, load_model
@@ -62,7 +63,9 @@ class UncertainDetector:
         folders = [Path(place) for place in (work_dir, diagnosis, Path(checkpoint).parent) if place]
         examination.fit(folders)
         self.held_out = held_out(examination, folders)
-        assert examination.classifier is not None and examination.posterior is not None
+        assert (
+            isinstance(examination.classifier, RoiClassifier) and examination.posterior is not None
+        )
         with staged(Path(work_dir)) as scratch:
             examination.posterior.save(scratch / POSTERIOR_FILE)
             self.held_out.save(scratch / HELD_OUT_FILE)

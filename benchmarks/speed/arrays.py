@@ -13,7 +13,7 @@ from a2e2_mm.measure.average_precision import average_precision
 from a2e2_mm.measure.confusion import confusion
 from a2e2_mm.measure.overlap import overlaps
 from a2e2_mm.measure.resampling import Bootstrap
-from a2e2_mm.plugin.model.curvature import Curvature
+from a2e2_mm.plugin.model.curvature import softmax_curvature
 from benchmarks.boxes import as_upstream, random_scenes
 from benchmarks.speed.clocks import Row, medians, seconds
 
@@ -74,7 +74,7 @@ def curvature() -> Iterator[Row]:
     )
     variance = torch.rand(11, 20_480)
     ours, bare = medians(
-        lambda: Curvature(1, 11, 1024).add(0, features, logits, weights),
+        lambda: softmax_curvature(features, logits, weights),
         lambda: variance @ features.square(),
         repeats=15,
     )

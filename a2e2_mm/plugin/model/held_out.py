@@ -19,10 +19,11 @@ from a2e2_mm.measure.geometry.axes import is_upright
 from a2e2_mm.measure.overlap import overlaps
 from a2e2_mm.plugin.data.datasets import as_boxes
 from a2e2_mm.plugin.examination import Examination
-from a2e2_mm.plugin.model.heads import Classifier, Listener
+from a2e2_mm.plugin.model.heads import ImageRois, Listener
 from a2e2_mm.plugin.model.recorder import PosteriorOnDevice
-from a2e2_mm.plugin.model.roi_tap import ImageRois, RoiTap
-from a2e2_mm.plugin.model.training_pass import roi_losses
+from a2e2_mm.plugin.model.roi_head import RoiClassifier
+from a2e2_mm.plugin.model.roi_tap import RoiTap
+from a2e2_mm.plugin.model.training_pass import TrainingSet
 from a2e2_mm.plugin.runtime.isolation import undisturbed
 from a2e2_mm.plugin.runtime.progress import progress
 from a2e2_mm.uncertainty.records import (
@@ -37,7 +38,7 @@ from a2e2_mm.uncertainty.records import (
 
 
 def as_predicted(
-    sample: Any, rois: ImageRois | None, classifier: Classifier, posterior: PosteriorOnDevice
+    sample: Any, rois: ImageRois | None, classifier: RoiClassifier, posterior: PosteriorOnDevice
 ) -> Predicted:
     found = sample.pred_instances
     box = found.bboxes.float().cpu().numpy()
@@ -61,6 +62,8 @@ def held_out(examination: Examination, folders: Sequence[Path]) -> HeldOut:
     classifier, posterior = examination.classifier, examination.posterior
     if classifier is None or posterior is None:
         raise A2E2Error(f"This takes a posterior, and {examination.no_posterior}.")
+    if not isinstance(classifier, RoiClassifier) or not classifier.heads[-1].with_reg:
+        raise A2E2Error("This takes a two-stage detector whose RoI head regresses the boxes.")
     tie = _fingerprint(examination, posterior.fingerprint)
     for path in (folder / HELD_OUT_FILE for folder in folders):
         if path.is_file() and (saved := HeldOut.load(path)).fingerprint == tie:
@@ -80,7 +83,7 @@ def _fingerprint(examination: Examination, of_posterior: str) -> str:
     return hashlib.sha256(repr(choices).encode() + labels).hexdigest()
 
 
-def _regressor(examination: Examination, classifier: Classifier) -> Regressor:
+def _regressor(examination: Examination, classifier: RoiClassifier) -> Regressor:
     annotations, settings = examination.annotations, examination.settings
     head = classifier.heads[-1]
     images, scales = fit_subsample(annotations, settings.max_fit_images, settings.seed)
@@ -90,9 +93,11 @@ def _regressor(examination: Examination, classifier: Classifier) -> Regressor:
     with closing(Listener()) as listener:
         listener.listen(head.fc_reg, lambda inputs, _: seen.update(features=inputs[0]))
         listener.listen(head.loss_cls, lambda inputs, _: seen.update(labels=inputs[1]))
-        items = [examination.items["train"][image] for image in images]
         workers = examination.config.train_dataloader.get("num_workers", 0)
-        for position in roi_losses(classifier.model, items, settings.seed, workers):
+        training = TrainingSet(examination.items["train"], annotations, settings.seed, workers, 1)
+        batches = training.batches(classifier.model, images, scales)
+        for fitted in (image for batch in batches for image in classifier.losses(batch)):
+            position = np.searchsorted(images, fitted.image)
             if "labels" in seen:
                 z = seen["features"][seen.pop("labels") < classifier.classes].double()
                 z = torch.nn.functional.pad(z, (0, 1), value=1)
@@ -103,7 +108,7 @@ def _regressor(examination: Examination, classifier: Classifier) -> Regressor:
 
 
 def _judge_validation(
-    examination: Examination, classifier: Classifier, posterior: PosteriorOnDevice
+    examination: Examination, classifier: RoiClassifier, posterior: PosteriorOnDevice
 ) -> Judged:
     annotations, settings = examination.annotations, examination.settings
     scenes = scenes_of(annotations.image_names)
