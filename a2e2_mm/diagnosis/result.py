@@ -81,6 +81,8 @@ class Verdict:
     rule: str
     evidence: list[str]
     counts: dict[str, Any]
+    map_gain: float  # An upper bound on what its remedy gains. NaN without detections.
+    command: str  # DIR stands for the run's folder. Empty where there is nothing to run.
     errors: int  # Those that it alone accounts for.
     errors_at_stake: int
     unstable: bool

@@ -93,12 +93,21 @@ def verdict_for(
             "evaluated": matrix[at].sum(axis=1).tolist(),
             "measured": signs.measured[at].tolist(),
         },
+        map_gain=_map_gain(at, measurements),
+        command="" if finding.obstacle or source == "affinity" else "a2e2 remedy DIR",
         errors=accounted,
         errors_at_stake=int(matrix[cells_at_stake(finding, rules.classes)].sum()),
         unstable=bool(instability),
         instability=instability,
         reasons={} if np.isfinite(draws[0]) else {"value": "the class has no evaluated object"},
     )
+
+
+def _map_gain(at: list[int], measurements: Measurements) -> float:
+    if measurements.outcomes is None:
+        return np.nan
+    prices = measurements.outcomes.prices
+    return prices.of_pair(*at) if len(at) == 2 else prices.of_lost_objects(*at)
 
 
 def _metric(finding: Finding, rules: Rules, measurements: Measurements) -> tuple[str, np.ndarray]:
@@ -173,15 +182,3 @@ def _pair_evidence(at: tuple[int, ...], rules: Rules) -> Iterator[str]:
             f"Of the detector's doubt between them, {mi / total:.0%} comes from unsettled weights "
             f"(MI {mi:.3f} of {total:.3f} nats)."
         )
-
-
-GLOSSES = {
-    "mislabelled": "wrong labels",
-    "unlabelled": "objects with no label",
-    "undertrained": "too little training",
-    "collapsed": "too few training objects",
-    "contested": "a boundary that is not yet learned",
-    "affinity": "two classes that are alike",
-    "heterogeneity": "several types under one label",
-    "inconclusive": "the evidence does not settle it",
-}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zlib
+from typing import Literal
 
 import torch
 from huggingface_hub import hf_hub_download
@@ -15,16 +16,16 @@ IMAGENET_WEIGHTS = "timm/resnet18.a1_in1k"
 
 @MODELS.register_module()
 class QuickResNet18(ResNet):
-    """Two frozen stages, which training runs once on each image, and a third that learns.
+    """Three stages, of which training runs the frozen ones only once on each image.
 
     It starts from ImageNet weights, and computes in bfloat16 where the processor has that.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, frozen_stages: Literal[2, 3] = 2) -> None:
         stages = dict(num_stages=3, strides=(1, 2, 2), dilations=(1, 1, 1), out_indices=(1, 2))
-        super().__init__(depth=18, frozen_stages=2, **stages)
+        super().__init__(depth=18, frozen_stages=frozen_stages, **stages)
         self.to(memory_format=torch.channels_last)
-        self._seen: dict[int, torch.Tensor] = {}
+        self._seen: dict[int, list[torch.Tensor]] = {}
 
     def init_weights(self) -> None:
         weights = load_file(hf_hub_download(IMAGENET_WEIGHTS, "model.safetensors"))
@@ -32,16 +33,19 @@ class QuickResNet18(ResNet):
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
         with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported()):
-            fine = torch.cat([self._frozen(image[None]) for image in images])
-            coarse = self.layer3(fine)
-        return fine.float().contiguous(), coarse.float().contiguous()
+            maps = [*map(torch.cat, zip(*(self._frozen(image[None]) for image in images)))]
+            if self.frozen_stages == 2:
+                maps.append(self.layer3(maps[0]))
+        return tuple(level.float().contiguous() for level in maps)
 
-    def _frozen(self, image: torch.Tensor) -> torch.Tensor:
+    def _frozen(self, image: torch.Tensor) -> list[torch.Tensor]:
         key = zlib.crc32(image.contiguous().numpy())
         if key in self._seen:
             return self._seen[key]
         stem = self.conv1(image.contiguous(memory_format=torch.channels_last))
-        features = self.layer2(self.layer1(self.maxpool(self.relu(self.norm1(stem)))))
+        maps = [self.layer2(self.layer1(self.maxpool(self.relu(self.norm1(stem)))))]
+        if self.frozen_stages == 3:
+            maps.append(self.layer3(maps[0]))
         if self.training:
-            self._seen[key] = features
-        return features
+            self._seen[key] = maps
+        return maps

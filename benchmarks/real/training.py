@@ -20,6 +20,7 @@ def trained(
     classes: Sequence[str],
     iterations: int,
     seed: int,
+    overrides: Mapping[str, object] | None = None,
 ) -> tuple[Path, Path]:
     """The config and the checkpoint. ``images`` is the set's folder, and ``labels`` go by split."""
     config = Config.fromfile(str(Path(__file__).with_name("detector.py")))
@@ -36,4 +37,5 @@ def trained(
     config.train_dataloader.batch_size = BATCH[images.name]
     config.model.roi_head.bbox_head.num_classes = len(classes)
     config.train_cfg.max_iters, config.randomness = iterations, dict(seed=seed)
+    config.merge_from_dict(dict(overrides or {}))
     return train(config, folder)

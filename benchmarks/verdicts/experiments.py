@@ -17,6 +17,7 @@ FOLDER = CACHE / "verdicts"
 SEEDS = (0, 1)
 SLIP_RATE = 0.2
 STARVED_OBJECTS = 4
+FROZEN = {"model.backbone.frozen_stages": 3, "optim_wrapper.optimizer.lr": 1.2e-3}
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Experiment:
 
     name: str
     data_set: str
+    frozen_backbone: bool = True  # It halves a training's time.
     twins: str | None = None  # A coin toss gives this class a second name.
     starved: str | None = None  # Only the full share has more than a few objects of it.
     merged: tuple[str, str] | None = None  # These two share one label.
@@ -44,6 +46,7 @@ EXPERIMENTS = (
     Experiment(
         "sonar-planted",
         "sonar",
+        frozen_backbone=False,
         twins="tire",
         starved="hook",
         merged=("drink-carton", "propeller"),
@@ -66,12 +69,11 @@ class Schedule(NamedTuple):
     iterations: int
 
 
-# Four times the images get twice the iterations. The long ones get those without the images.
+# Four times the images get twice the iterations. "long" gets those without the images.
 SCHEDULES = {
     "small": Schedule(1 / 16, 600),
     "medium": Schedule(1 / 4, 1200),
     "full": Schedule(1, 2400),
-    "small-long": Schedule(1 / 16, 1200),
     "long": Schedule(1 / 4, 2400),
 }
 
@@ -94,7 +96,8 @@ class Training(NamedTuple):
         if experiment.starved and share < 1:
             labels["train"] = _starve(labels["train"], experiment.starved)
         images = data / experiment.data_set
-        return trained(self.folder, images, labels, classes, iterations, self.seed)
+        overrides = FROZEN if experiment.frozen_backbone else {}
+        return trained(self.folder, images, labels, classes, iterations, self.seed, overrides)
 
 
 TRAININGS = [
@@ -102,7 +105,7 @@ TRAININGS = [
     for experiment in EXPERIMENTS
     for seed in SEEDS
     for schedule in SCHEDULES
-    if not schedule.endswith("long") or seed == SEEDS[0]
+    if schedule == "medium" or seed == SEEDS[0]
 ]
 
 
