@@ -1,0 +1,1 @@
+"""The label audit's three searches: for wrong classes, missing labels and loose boxes."""

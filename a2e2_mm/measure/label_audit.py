@@ -1,0 +1,106 @@
+"""Audit the labels of the training and evaluated splits, by what the model sees in the images."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from a2e2_mm.evidence.records import Evidence, Truth
+from a2e2_mm.labels.annotations import Annotations
+from a2e2_mm.measure.audit.loose_boxes import loose_boxes
+from a2e2_mm.measure.audit.missing_labels import missing_labels
+from a2e2_mm.measure.audit.suspects import Suspects
+from a2e2_mm.measure.audit.wrong_classes import wrong_classes
+from a2e2_mm.measure.average_precision import mean_ap
+from a2e2_mm.measure.boxes import from_corners
+from a2e2_mm.measure.matching import Matching
+
+WRONG_CLASS, MISSING, LOOSE = "wrong-class", "missing", "loose"
+
+
+@dataclass(frozen=True)
+class LabelIssue:
+    """One row of label_issues.csv."""
+
+    split: str
+    image: str
+    label_file: str
+    line: int | None  # None for a missing label.
+    kind: str
+    label: str | None  # None for a missing label.
+    suggested: str
+    score: float  # The estimated probability that the label is wrong.
+    corners: tuple[float, ...]  # The label's own for a wrong class, else the suggested box.
+    sure: bool  # Sure enough for a verdict, and for the corrected mAP.
+    image_index: int  # In the annotations.
+    row: int | None  # In the annotations.
+
+
+@dataclass(frozen=True)
+class LabelAudit:
+    """The counts are of sure issues, in both splits."""
+
+    issues: list[LabelIssue]  # Surest first.
+    wrong_class: Suspects  # The sure ones, as columns.
+    missing: Suspects
+    loose: Suspects
+    corrected_truth: Truth  # The evaluated split's, with its sure issues corrected.
+    corrected_map: float
+
+
+def audit_labels(evidence: Evidence, matching: Matching) -> LabelAudit:
+    """``matching`` is that of the evidence's own detections and ground truth."""
+    found = {
+        WRONG_CLASS: wrong_classes(evidence, matching),
+        MISSING: Suspects(*map(np.concatenate, zip(*missing_labels(evidence, matching)))),
+        LOOSE: loose_boxes(evidence, matching),
+    }
+    issues = [i for kind in found for i in _issues(kind, found[kind], evidence.annotations)]
+    issues.sort(key=lambda issue: -issue.score)
+    wrong_class, missing, loose = (own.where(own.sure) for own in found.values())
+    truth = _corrected(matching.truth, evidence.annotations, wrong_class, missing, loose)
+    corrected_map = mean_ap(replace(evidence, truth=truth))
+    return LabelAudit(issues, wrong_class, missing, loose, truth, corrected_map)
+
+
+def _issues(kind: str, suspects: Suspects, labels: Annotations) -> list[LabelIssue]:
+    listed = suspects.listed()
+    listed = listed._replace(corners=listed.corners.reshape(-1, 8))
+    return [
+        LabelIssue(
+            split=str(labels.split[image]),
+            image=str(labels.image_names[image]),
+            label_file=str(labels.label_files[image]),
+            line=None if kind == MISSING else int(labels.line[row]),
+            kind=kind,
+            label=None if kind == MISSING else labels.classes[labels.label[row]],
+            suggested=labels.classes[suggested],
+            score=score,
+            corners=tuple(corners),
+            sure=sure,
+            image_index=image,
+            row=None if kind == MISSING else row,
+        )
+        for image, row, suggested, corners, score, sure in zip(*(c.tolist() for c in listed))
+    ]
+
+
+def _corrected(
+    truth: Truth, labels: Annotations, renamed: Suspects, missing: Suspects, loose: Suspects
+) -> Truth:
+    label, box, columns = truth.label.copy(), truth.box.copy(), truth.box.shape[1]
+    _, at, issue = np.intersect1d(truth.row, renamed.row, return_indices=True)
+    label[at] = renamed.suggested[issue]
+    _, at, issue = np.intersect1d(truth.row, loose.row, return_indices=True)
+    box[at] = from_corners(loose.corners[issue], columns)
+    added = missing.where(labels.split[missing.image] != "train")
+    image = np.append(truth.image, added.image)
+    order = np.argsort(image, kind="stable")
+    return Truth(
+        image=image[order],
+        label=np.append(label, added.suggested)[order],
+        box=np.concatenate([box, from_corners(added.corners, columns)])[order],
+        ignored=np.append(truth.ignored, np.zeros(len(added.row), bool))[order],
+        row=np.append(truth.row, added.row)[order],
+    )
