@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, Sequence
 
 import numpy as np
 
-from a2e2_mm.evidence.records import Detections, Truth
+from a2e2_mm.evidence.records import Boxes, Detections, Truth
+from a2e2_mm.measure.boxes import to_corners
 
 
 def random_scenes(
@@ -52,3 +55,20 @@ def as_upstream(detections: Detections, truth: Truth, classes: int) -> tuple[lis
         for rows in np.split(truth.row, np.searchsorted(truth.image, images))
     ]
     return results, annotations
+
+
+def write_dota(detections: Detections, truth: Truth, names: Sequence[str], folder: Path) -> None:
+    """``labels/`` with a file for each image, and ``Task1/`` with one for each class."""
+
+    def corners(boxes: Boxes) -> list[str]:
+        return ["%.2f " * 8 % tuple(row) for row in to_corners(boxes.box).reshape(-1, 8).tolist()]
+
+    files = defaultdict(list)
+    for image, label, box in zip(truth.image, truth.label, corners(truth)):
+        files[f"labels/P{image:04}.txt"].append(f"{box}{names[label]} 0\n")
+    columns = detections.image, detections.label, detections.score, corners(detections)
+    for image, label, score, box in zip(*columns):
+        files[f"Task1/Task1_{names[label]}.txt"].append(f"P{image:04} {score:.6f} {box[:-1]}\n")
+    for name, lines in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("".join(lines), encoding="utf-8")

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from a2e2_mm.evidence.records import Detections, Truth
+from a2e2_mm.evidence.records import Detections, Evidence, Truth
 from a2e2_mm.measure.average_precision import class_ap, mean_ap
 from a2e2_mm.measure.error_kinds import CAUSES, KINDS, location_causes
 from a2e2_mm.measure.losses import Prices
@@ -26,6 +26,14 @@ def assert_prices_are_hotcocos(detections, truth, classes, rule="coco"):
     for row, key in zip(prices.by_kind([str(n) for n in range(classes)]), peer_tide.KEYS):
         assert row.errors == theirs["counts"][key], row.kind
         assert row.map_gain == pytest.approx(theirs["delta_ap"][key], abs=1e-6), row.kind
+
+
+def assert_run_is_priced_as_by_hotcoco(run_dir):
+    """For a real checkpoint's run, whose mAP must also be the one that its own metric gave."""
+    evidence = Evidence.load(run_dir)
+    detections, truth, classes = evidence.detections, evidence.truth, evidence.annotations.classes
+    assert mean_ap(evidence) == pytest.approx(evidence.run.metrics["dota/mAP"], abs=1e-6)
+    assert_prices_are_hotcocos(detections, truth, len(classes), evidence.run.ap_rule)
 
 
 def dense_scenes(seed):

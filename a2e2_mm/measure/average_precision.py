@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from a2e2_mm.evidence.records import Detections, Evidence, Truth
+from a2e2_mm.evidence.records import ApRule, Detections, Evidence, Truth
 from a2e2_mm.measure.matching import Matching, match_boxes, match_evidence
 from a2e2_mm.measure.overlap import Overlaps
 
@@ -49,7 +49,7 @@ def split_by_class(label: np.ndarray, classes: int) -> list[np.ndarray]:
     return np.split(order, np.bincount(label, minlength=classes).cumsum()[:-1])
 
 
-def area(recall: np.ndarray, precision: np.ndarray, ap_rule: str) -> float:
+def area(recall: np.ndarray, precision: np.ndarray, ap_rule: ApRule) -> float:
     """The AP of one curve, given at its true positives in order of falling score.
 
     With p(r) the highest precision at a recall of r or more, AP is the mean of p over the rule's
@@ -72,5 +72,6 @@ def average_precision(
     eleven_point: bool,
     image_weights: np.ndarray,
 ) -> np.ndarray:
-    rule, threshold = "11-point" if eleven_point else "area", float(pairs.iou.min(initial=1))
+    rule: ApRule = "11-point" if eleven_point else "area"
+    threshold = float(pairs.iou.min(initial=1))
     return class_ap(match_boxes(detections, truth, classes, threshold, rule), image_weights)

@@ -46,6 +46,16 @@ def from_corners(corners: np.ndarray, columns: int) -> np.ndarray:
     return (as_rotated(box) if columns == 5 else box).astype(np.float32)
 
 
+def are_rectangles(quads: np.ndarray) -> bool:
+    """Whether (N, 8) corners are rotated boxes written out, and not a model's free quadrilaterals.
+
+    A rectangle's diagonals share their middle and their length. Rounding blurs that a little.
+    """
+    a, b, c, d = quads[:: len(quads) // BOXES_AT_ONCE + 1].reshape(-1, 4, 2).transpose(1, 0, 2)
+    first, second, apart = np.linalg.norm([c - a, d - b, a + c - b - d], axis=2)
+    return bool(np.median(apart + np.abs(first - second) - 0.01 * first) <= 0)
+
+
 def _smallest_rectangles(quads: np.ndarray) -> np.ndarray:
     """The smallest rectangle around a convex outline lies along one of its edges.
 

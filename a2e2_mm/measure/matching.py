@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from a2e2_mm.evidence.records import Boxes, Detections, Evidence, Truth
+from a2e2_mm.evidence.records import ApRule, Boxes, Detections, Evidence, Truth
 from a2e2_mm.measure.overlap import Overlaps, overlaps_in_batches
 
 BACKGROUND_IOU = 0.1  # TIDE's: a detection that overlaps no object this much is on background.
@@ -31,7 +31,7 @@ class Matching:
     truth: Truth
     classes: int
     iou_threshold: float
-    ap_rule: str
+    ap_rule: ApRule
     ranked: np.ndarray  # (D,) the detections by falling score
     hit: np.ndarray  # (D,) the object that it is a true positive of, by the AP rule
     neutral: np.ndarray  # (D,) neither a true nor a false positive, by the AP rule
@@ -54,7 +54,7 @@ def match_evidence(evidence: Evidence) -> Matching:
     crowd[crowd] = labels.crowd[truth.row[crowd]]
     threshold, rule = (
         evidence.settings.iou_threshold,
-        "11-point" if evidence.run.eleven_point_ap else "area",
+        evidence.run.ap_rule,
     )
     return match_boxes(detections, truth, len(labels.classes), threshold, rule, crowd)
 
@@ -64,7 +64,7 @@ def match_boxes(
     truth: Truth,
     classes: int,
     iou_threshold: float = 0.5,
-    ap_rule: str = "11-point",
+    ap_rule: ApRule = "11-point",
     crowd: np.ndarray | None = None,
 ) -> Matching:
     """Detections choose by falling score, among the objects of their class.

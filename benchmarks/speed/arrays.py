@@ -1,72 +1,81 @@
-"""The two numerical kernels, on random input."""
+"""Matching, prices, ``evaluate`` and the curvature, on random input."""
 
 from __future__ import annotations
 
-import contextlib
-import io
+import json
+import tempfile
+from pathlib import Path
 from typing import Any, Iterator
 
 import numpy as np
-import torch
 
-from a2e2_mm.measure.average_precision import average_precision
-from a2e2_mm.measure.confusion import confusion
-from a2e2_mm.measure.overlap import overlaps
-from a2e2_mm.measure.resampling import Bootstrap
-from a2e2_mm.plugin.model.curvature import softmax_curvature
-from benchmarks.boxes import as_upstream, random_scenes
-from benchmarks.speed.clocks import Row, medians, seconds
+from a2e2_mm.commands.evaluate import evaluate_detections
+from a2e2_mm.evidence.records import Detections, Truth
+from a2e2_mm.measure.losses import Prices
+from a2e2_mm.measure.matching import match_boxes
+from a2e2_mm.views.json_view import as_document, write_json
+from benchmarks import peer_tide
+from benchmarks.boxes import random_scenes, write_dota
+from benchmarks.speed.clocks import Row, medians
 
 IMAGES, CLASSES = 5000, 10
+NAMES = [f"class{label}" for label in range(CLASSES)]
 
 
 def matching() -> Iterator[Row]:
-    from hotcoco import COCO, COCOeval
-    from mmrotate.evaluation import eval_rbbox_map
-
-    detections, truth = random_scenes(IMAGES, 20, 60, CLASSES)
-
-    def ours() -> None:
-        pairs = overlaps(detections, truth, 0.5)
-        confusion(detections, truth, pairs, CLASSES, 0.3, Bootstrap(np.arange(IMAGES)))
-        average_precision(detections, truth, pairs, CLASSES, True, np.ones((1, IMAGES)))
-
-    labels = dict(
-        images=[dict(id=n, width=1024, height=1024, file_name=str(n)) for n in range(IMAGES)],
-        categories=[dict(id=n, name=str(n)) for n in range(CLASSES)],
-        annotations=[dict(item, id=n, iscrowd=0) for n, item in enumerate(_records(truth), 1)],
+    """hotcoco uses every core. With RAYON_NUM_THREADS=1 it has one, as we do."""
+    scenes = random_scenes(IMAGES, 20, 60, CLASSES)
+    loaded = peer_tide.load(*peer_tide.as_coco(*scenes, CLASSES))
+    tenth = random_scenes(IMAGES // 10, 20, 60, CLASSES)
+    ours, theirs, small = medians(
+        lambda: _price(*scenes), lambda: peer_tide.tide(*loaded), lambda: _price(*tenth)
     )
-    found = [
-        dict(item, score=s) for item, s in zip(_records(detections), detections.score.tolist())
-    ]
+    work = "Matching, AP and prices, 5,000 images"
+    yield Row(work, ours, "hotcoco's evaluation and TIDE", theirs)
+    yield Row(work, ours, "ours on 500 images", small)
 
-    def hotcoco() -> None:
-        loaded = COCO(labels)
-        evaluation = COCOeval(loaded, loaded.load_res(found), "obb")
-        evaluation.params.iou_thrs, evaluation.params.max_dets = [0.5], [100]
-        evaluation.params.area_rng, evaluation.params.area_rng_lbl = [[0, 1e10]], ["all"]
-        evaluation.evaluate()
-        evaluation.accumulate()
-        evaluation.confusion_matrix(iou_thr=0.5, min_score=0.3)
-
-    with contextlib.redirect_stdout(io.StringIO()):
-        own, theirs = medians(ours, hotcoco)
-    work, results = (
-        "Matching, AP and confusion, 5,000 images",
-        as_upstream(detections, truth, CLASSES),
-    )
-    yield Row(work, own, "hotcoco, with loading", theirs)
-    yield Row(
-        work, own, "eval_rbbox_map", seconds(lambda: eval_rbbox_map(*results, logger="silent"))
-    )
+    large, small = (_one_scene(objects) for objects in (100_000, 10_000))
+    ours, theirs = medians(lambda: _price(*large), lambda: _price(*small))
+    yield Row("The same, 100,000 objects in one scene", ours, "ours on 10,000", theirs)
+    with tempfile.TemporaryDirectory() as folder:
+        yield _from_files(*scenes, Path(folder))
 
 
-def _records(boxes: Any) -> Iterator[dict[str, Any]]:
-    for image, label, box in zip(boxes.image.tolist(), boxes.label.tolist(), boxes.box.tolist()):
-        yield dict(image_id=image, category_id=label, obb=box, bbox=box[:4], area=box[2] * box[3])
+def _price(detections: Detections, truth: Truth) -> Any:
+    prices = Prices(match_boxes(detections, truth, CLASSES, ap_rule="coco"))
+    return prices.by_kind(NAMES), prices.by_shape()
+
+
+def _one_scene(objects: int) -> tuple[Detections, Truth]:
+    """Images of 20 objects, laid side by side in a square."""
+    scenes = random_scenes(objects // 20, 20, 60, CLASSES)
+    for boxes in scenes:
+        boxes.box[:, :2] += 1024 * np.column_stack(divmod(boxes.image, int((objects / 20) ** 0.5)))
+        boxes.image[:] = 0
+    return scenes
+
+
+def _from_files(detections: Detections, truth: Truth, folder: Path) -> Row:
+    """Each side reads its own format for oriented boxes: DOTA's text, and COCO's JSON."""
+    write_dota(detections, truth, NAMES, folder)
+    files = [str(folder / name) for name in ("labels.json", "results.json")]
+    for file, content in zip(files, peer_tide.as_coco(detections, truth, CLASSES)):
+        Path(file).write_text(json.dumps(content), encoding="utf-8")
+
+    def evaluate() -> None:
+        diagnosis = evaluate_detections(folder / "labels", folder / "Task1", ap_rule="coco")
+        write_json(as_document(diagnosis), folder / "diagnosis.json")
+
+    ours, theirs = medians(evaluate, lambda: peer_tide.tide(*peer_tide.load(*files)))
+    work = "evaluate, from files to diagnosis.json, 5,000 images"
+    return Row(work, ours, "hotcoco's loading, evaluation and TIDE", theirs)
 
 
 def curvature() -> Iterator[Row]:
+    import torch
+
+    from a2e2_mm.plugin.model.curvature import softmax_curvature
+
     features, logits, weights = (
         torch.rand(20_480, 1024),
         torch.randn(20_480, 11),
