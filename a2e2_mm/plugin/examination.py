@@ -8,10 +8,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Callable, Iterable, Sequence
 
+from mmengine.dist import is_main_process
+
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.evidence.posterior import POSTERIOR_FILE, Posterior
 from a2e2_mm.evidence.records import Evidence, Run
 from a2e2_mm.labels.gsd import read_gsd
+from a2e2_mm.labels.names import as_classes
 from a2e2_mm.measure.measurements import reference_indices
 from a2e2_mm.plugin.data.datasets import annotations_of, build_dataset, distinct_items
 from a2e2_mm.plugin.inheritance import config_source
@@ -21,7 +24,7 @@ from a2e2_mm.plugin.model.recorder import ImageEvidence, Recorder, assemble
 from a2e2_mm.plugin.runtime.checkpoint import check_classes
 from a2e2_mm.plugin.runtime.isolation import private_randomness
 from a2e2_mm.plugin.runtime.loading import checkpoint_name
-from a2e2_mm.plugin.runtime.ranks import agreed, gathered, on_every_rank
+from a2e2_mm.plugin.runtime.ranks import agreed, gathered, on_main_rank
 from a2e2_mm.settings import PathLike, Settings
 
 
@@ -59,7 +62,8 @@ class Examination:
 
     def examine(self, model: Any) -> Examination:
         """Find the layer to put a posterior on, or the reason that there can be none."""
-        check_classes(getattr(model, "dataset_meta", {}), self.annotations.classes)
+        listed = next(chain(*self.items.values())).labels.metainfo["classes"]
+        check_classes(getattr(model, "dataset_meta", {}), as_classes(listed))
         self.classifier, self.no_posterior = None, "it was switched off"
         if not self.settings.posterior:
             return self
@@ -81,8 +85,10 @@ class Examination:
         self.posterior = None
         if (classifier := self.classifier) is None:
             return
-        saved = on_every_rank(lambda: self._saved_posterior(classifier, folders))
-        self.posterior = next(filter(None, saved), None) or agreed(lambda: self._fitted(classifier))
+        own = agreed(lambda: self._saved_posterior(classifier, folders) if is_main_process() else None)
+        # The other ranks need only what scores their detections.
+        shared = on_main_rank(lambda: own and replace(own, objects=None, train_detections=None))
+        self.posterior = own or shared or agreed(lambda: self._fitted(classifier))
 
     def _fitted(self, classifier: Classifier) -> Posterior | None:
         loader = self.config.train_dataloader

@@ -91,6 +91,9 @@ def _scalars(diagnosis: Diagnosis, pairs: Sequence[tuple[str, str]]) -> Iterator
         yield "a2e2/is_running_estimate", float(fit.running)
     for share, count in (diagnosis.error_breakdown or {}).items():
         yield f"a2e2/error_breakdown/{share}", count
+    for loss in diagnosis.losses:
+        yield f"a2e2/map_gain/{loss.kind}", loss.map_gain
+        yield f"a2e2/error_kinds/{loss.kind}", loss.errors
     for row in diagnosis.classes:
         yield from ((f"a2e2/{name}/{row.name}", getattr(row, name)) for name in CLASS_SCALARS)
         yield from zip((f"a2e2/excess_cv_{axis}/{row.name}" for axis in "xy"), row.excess_cv)

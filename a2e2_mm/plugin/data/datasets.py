@@ -5,11 +5,13 @@ from __future__ import annotations
 import copy
 import math
 import os
+from dataclasses import replace
 from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
 import cv2
 import numpy as np
 from mmdet.datasets import CocoDataset, MultiImageMixDataset
+from mmengine import fileio
 from mmengine.registry import DATASETS
 from torch.utils.data import Subset
 
@@ -26,6 +28,8 @@ from a2e2_mm.labels.annotations import (
 )
 from a2e2_mm.labels.images import image_name
 from a2e2_mm.labels.names import as_classes
+from a2e2_mm.labels.reading import with_lines
+from a2e2_mm.labels.shapes import box_around
 from a2e2_mm.plugin.runtime.loading import explained
 
 
@@ -115,16 +119,34 @@ def _items(dataset: Any) -> Iterator[Item]:
 def annotations_of(splits: dict[str, list[Item]], boxes_from_masks: bool) -> Annotations:
     items = [item for split in splits.values() for item in split]
     datasets = {id(item.labels): item.labels for item in items}.values()
-    listed = {as_classes(dataset.metainfo.get("classes") or ()) for dataset in datasets}
+    listed = set(map(_classes, datasets))
     if len(listed) != 1 or not all(listed):
         raise A2E2Error(f"The config's datasets must name one list of classes, not {listed}.")
     (classes,) = listed
-    images = (
-        _labelled_image(item, split, classes, boxes_from_masks)
-        for split in splits
-        for item in splits[split]
-    )
-    return collect(images, classes)
+
+    def images(ours: bool) -> Iterator[LabelledImage]:
+        for split, members in splits.items():
+            for item in members:
+                if _is(item.labels, "A2E2Dataset") == ours:
+                    yield _labelled_image(item, split, classes, boxes_from_masks)
+
+    # Stock datasets forget the line of an object in an XML or JSON file.
+    streams = {True: images(ours=True), False: with_lines(images(ours=False))}
+    collected = collect((next(streams[_is(i.labels, "A2E2Dataset")]) for i in items), classes)
+    unread = (name for dataset in datasets for name in getattr(dataset, "unread", ()))
+    return replace(collected, unread=tuple(dict.fromkeys(unread)))
+
+
+def _classes(dataset: Any) -> tuple[str, ...]:
+    """In the order of their labels. CocoDataset takes that from its file, and not from metainfo."""
+    listed = as_classes(dataset.metainfo.get("classes") or ())
+    if not isinstance(dataset, CocoDataset):
+        return listed
+    categories = fileio.load(dataset.ann_file, "json", backend_args=dataset.backend_args)[
+        "categories"
+    ]
+    names = {category["id"]: category["name"] for category in categories}
+    return tuple(dict.fromkeys([*map(names.__getitem__, dataset.cat_ids), *listed]))
 
 
 def _labelled_image(
@@ -156,7 +178,9 @@ def _is(dataset: Any, *names: str) -> bool:
 def _label_file(info: dict[str, Any], dataset: Any) -> str:
     if _is(dataset, "DOTADataset"):
         return f"{dataset.ann_file}/{info.get('img_id')}.txt" if dataset.ann_file else ""
-    return info.get("label_file", "")
+    if isinstance(dataset, CocoDataset):
+        return dataset.ann_file
+    return info.get("label_file") or info.get("xml_path", "")
 
 
 def _difficulty(instance: dict[str, Any], dataset: Any) -> int:
@@ -170,8 +194,7 @@ def _corners(
     instance: dict[str, Any], boxes_from_masks: bool, height_first: bool
 ) -> Sequence[float]:
     if boxes_from_masks and isinstance(instance.get("mask"), list):
-        points = np.concatenate(instance["mask"]).astype(np.float32).reshape(-1, 2)
-        return (points if len(points) == 4 else cv2.boxPoints(cv2.minAreaRect(points))).ravel()
+        return box_around(np.concatenate(instance["mask"]).tolist())
     box = [float(value) for value in np.ravel(instance["bbox"])]
     if len(box) == 8:
         return box[2:] + box[:2] if height_first else box  # Our readers start with the width.
