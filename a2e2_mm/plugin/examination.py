@@ -85,7 +85,9 @@ class Examination:
         self.posterior = None
         if (classifier := self.classifier) is None:
             return
-        own = agreed(lambda: self._saved_posterior(classifier, folders) if is_main_process() else None)
+        own = agreed(
+            lambda: self._saved_posterior(classifier, folders) if is_main_process() else None
+        )
         # The other ranks need only what scores their detections.
         shared = on_main_rank(lambda: own and replace(own, objects=None, train_detections=None))
         self.posterior = own or shared or agreed(lambda: self._fitted(classifier))

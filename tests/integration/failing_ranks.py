@@ -20,7 +20,7 @@ FAULTS = [
     ("whole", 1, "examination.Examination.examine"),
     ("whole", 1, "hook._wrap_evaluator"),
     ("whole", 0, "running.RunningEstimate.restart"),
-    ("whole", 1, "model.curvature.Curvature.add"),
+    ("whole", 1, "model.curvature.CurvatureTap.add"),
     ("whole", 1, "running.running_posterior"),
     ("whole", 1, "running.RunningEstimate.stop"),
     ("whole", 1, "examination.fit_posterior"),

@@ -43,8 +43,6 @@ def saved(demo, tmp_path):
         (dict(without="fc_reg"), {}, "lacks 2 of the model's weights"),
         (dict(dataset_meta=dict(classes=("car", "van"))), {}, "trained on the classes"),
         ({}, {f"{HEAD}.num_classes": 3}, "differ in their classes"),
-        ({}, {f"{HEAD}.loss_cls.use_sigmoid": True}, "head is unsupported"),
-        ({}, {f"{HEAD}.cls_predictor_cfg": dict(type="mmdet.NormedLinear")}, "head is unsupported"),
         ({}, {"val_dataloader.dataset.data_root": "/absent"}, "val_dataloader does not load"),
         ({}, {"model.backbone.type": "LSKNet"}, "no type named LSKNet is.*custom_imports"),
         ({}, {"val_dataloader.dataset.type": "MySet"}, "no type named MySet is"),

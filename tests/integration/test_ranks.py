@@ -80,4 +80,4 @@ def test_no_failure_of_one_rank_ends_or_changes_a_training(demo, config, tmp_pat
     for name, (same_weights, logged, diagnosed) in outcomes.items():
         assert same_weights, name
         assert logged == (not name.endswith("sound")), name
-        assert diagnosed or not name.endswith(("sound", "posterior", "Curvature.add")), name
+        assert diagnosed or not name.endswith(("sound", "posterior", "CurvatureTap.add")), name

@@ -8,7 +8,7 @@ from mmdet.models import FasterRCNN
 from mmengine.registry import MODELS
 from mmrotate.structures.bbox import rbox2hbox
 
-from a2e2_mm import diagnose_checkpoint
+from a2e2_mm import Evidence, diagnose_checkpoint
 from a2e2_mm.labels.reading import read_labels
 from a2e2_mm.plugin.data.datasets import annotations_of, build_dataset, distinct_items
 from tests.integration.conftest import dumped
@@ -108,7 +108,8 @@ def mean_ap_and_metrics(demo, config, tmp_path):
 def test_the_metrics_iou_threshold_is_ours(demo, config, tmp_path, no_figures):
     config.val_evaluator.update(iou_thrs=0.8, eval_mode="area")
     ours, metrics = mean_ap_and_metrics(demo, config, tmp_path)
-    assert 0 < ours < 0.6 and ours == pytest.approx(metrics["dota/mAP"], abs=1e-4)
+    assert Evidence.load(tmp_path / "out").settings.iou_threshold == 0.8
+    assert ours > 0 and ours == pytest.approx(metrics["dota/mAP"], abs=1e-4)
 
 
 @MODELS.register_module(force=True)
