@@ -9,12 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from a2e2_mm import Evidence, Settings
+from a2e2_mm.plugin.collection import collect_evidence
+from a2e2_mm.plugin.runtime.loading import load_config, load_model
 from benchmarks.detectors import CACHE
 from benchmarks.real.labels import SPLITS, Labels, classes_in, read_split, share_of
 from benchmarks.real.training import trained
 
 FOLDER = CACHE / "verdicts"
 SEEDS = (0, 1)
+DIAGNOSED = "medium"
 SLIP_RATE = 0.2
 STARVED_OBJECTS = 4
 FROZEN = {"model.backbone.frozen_stages": 3, "optim_wrapper.optimizer.lr": 1.2e-3}
@@ -99,13 +103,25 @@ class Training(NamedTuple):
         overrides = FROZEN if experiment.frozen_backbone else {}
         return trained(self.folder, images, labels, classes, iterations, self.seed, overrides)
 
+    def evidence(self, data: Path, split: str = "val") -> Evidence:
+        """Collected on first use. Only the trainings that are diagnosed need a posterior."""
+        path = self.folder / ("evidence.npz" if split == "val" else f"{split}.npz")
+        if not path.exists():
+            config_file, checkpoint = self.files(data)
+            config = load_config(config_file)
+            model, _ = load_model(config, checkpoint, trusted=False)
+            settings = Settings(posterior=split == "val" and self.schedule == DIAGNOSED)
+            evidence, _ = collect_evidence(config, model, settings, split)
+            evidence.save(path)
+        return Evidence.load(path)
+
 
 TRAININGS = [
     Training(experiment, schedule, seed)
     for experiment in EXPERIMENTS
     for seed in SEEDS
     for schedule in SCHEDULES
-    if schedule == "medium" or seed == SEEDS[0]
+    if schedule == DIAGNOSED or seed == SEEDS[0]
 ]
 
 
