@@ -1,4 +1,4 @@
-"""Share out the confusion matrix's errors, each to one source."""
+"""Share out the errors at the score threshold, each to one source."""
 
 from __future__ import annotations
 
@@ -6,35 +6,48 @@ from typing import Sequence
 
 import numpy as np
 
-from a2e2_mm.diagnosis.rules import Finding
+from a2e2_mm.diagnosis.findings import Finding
+from a2e2_mm.diagnosis.result import SOURCES
+from a2e2_mm.measure.measurements import Measurements
 
-PRECEDENCE = ("collapsed", "affinity", "contested", "heterogeneity")
-SHARES = (*PRECEDENCE, "unexplained", "missed", "background")
+PRECEDENCE = SOURCES
 
 
-def cells_at_stake(finding: Finding, classes: int) -> np.ndarray:
-    """The cells of the matrix that a finding is about."""
-    cells = np.zeros((classes + 1, classes + 1), bool)
-    if len(finding.classes) == 2:
-        cells[finding.classes, finding.classes[::-1]] = True
+def error_matrix(measurements: Measurements) -> np.ndarray:
+    """(C + 1, C + 1) the confusion matrix less its hits, with each pair's second detections."""
+    side = len(measurements.classes) + 1
+    if measurements.outcomes is None:
+        return np.zeros((side, side), int)
+    confusion = measurements.outcomes.confusion
+    return confusion.matrix * ~np.eye(side, dtype=bool) + np.pad(confusion.second_matrix, (0, 1))
+
+
+def cells_at_stake(finding: Finding, side: int) -> np.ndarray:
+    """(side, side) the cells of the error matrix that a finding is about."""
+    cells, at = np.zeros((side, side), bool), list(finding.classes)
+    if finding.kind == "pair":
+        cells[at, at[::-1]] = True
+    elif finding.kind == "missing labels":
+        cells[-1, at] = True
     else:
-        (label,) = finding.classes
-        cells[label, :-1] = cells[:-1, label] = True
-        cells[label, -1] = finding.source == "collapsed"
-        cells[label, label] = False
+        cells[at, :-1] = cells[:-1, at] = True
+        cells[at, -1] = finding.split is None
+        cells[at, at] = False
     return cells
 
 
-def share_out(findings: Sequence[Finding], matrix: np.ndarray) -> tuple[list[int], dict[str, int]]:
-    """The errors that each finding accounts for, and the totals, which sum to all errors."""
-    left = matrix * ~np.eye(len(matrix), dtype=bool)
-    accounted, totals = [0] * len(findings), dict.fromkeys(SHARES, 0)
-    for source in PRECEDENCE:
-        for index, finding in enumerate(findings):
-            if finding.source == source and finding.obstacle is None:
-                cells = cells_at_stake(finding, len(matrix) - 1)
-                accounted[index] = int(left[cells].sum())
-                totals[source] += accounted[index]
-                left[cells] = 0
+def share_out(findings: Sequence[Finding], errors: np.ndarray) -> tuple[list[int], dict[str, int]]:
+    """The errors that each finding accounts for, and the totals, which sum to all errors.
+
+    A pair's verdict claims its errors before a class's verdict does.
+    """
+    left = errors.copy()
+    accounted, totals = [0] * len(findings), dict.fromkeys(SOURCES, 0)
+    for index, finding in sorted(enumerate(findings), key=lambda entry: entry[1].kind != "pair"):
+        if source := finding.verdict[0]:
+            cells = cells_at_stake(finding, len(left))
+            accounted[index] = int(left[cells].sum())
+            totals[source] += accounted[index]
+            left[cells] = 0
     rest = dict(unexplained=left[:-1, :-1], missed=left[:, -1], background=left[-1])
     return accounted, {**totals, **{name: int(cells.sum()) for name, cells in rest.items()}}

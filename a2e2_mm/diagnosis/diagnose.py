@@ -4,32 +4,35 @@ from __future__ import annotations
 
 import math
 
-from a2e2_mm.diagnosis.breakdown import share_out
+import numpy as np
+
+from a2e2_mm.diagnosis.breakdown import error_matrix, share_out
+from a2e2_mm.diagnosis.findings import find
 from a2e2_mm.diagnosis.notes import notes_on
 from a2e2_mm.diagnosis.paper_checks import correlations, modality
 from a2e2_mm.diagnosis.result import ClassRow, Diagnosis
-from a2e2_mm.diagnosis.rules import Rules
-from a2e2_mm.diagnosis.signs import read_signs
 from a2e2_mm.diagnosis.tables import class_rows, geometry_summary, pair_rows
-from a2e2_mm.diagnosis.wording import verdict_for
+from a2e2_mm.diagnosis.verdicts import merged, verdict_for
 from a2e2_mm.evidence.records import Evidence
 from a2e2_mm.measure.measurements import take_measurements
 
 
 def diagnose(evidence: Evidence) -> Diagnosis:
+    """Measure the evidence, and judge each class and pair that loses objects.
+
+    Returns:
+        Where mAP goes, and the verdicts: first the settled ones, each group by falling price.
+    """
     measurements = take_measurements(evidence)
-    rules = Rules(read_signs(measurements), evidence.settings.min_confusion)
-    findings = rules.findings()
-    accounted, breakdown = share_out(findings, rules.signs.confusion[0].astype(int))
-    verdicts = [verdict_for(*pair, rules, measurements) for pair in zip(findings, accounted)]
-    verdicts.sort(
-        key=lambda v: (v.source == "inconclusive", -v.errors_at_stake, -v.errors, -v.value)
-    )
-    geometry = geometry_summary(measurements)
-    classes = class_rows(measurements, rules.wide[0] & rules.wide_at_any_scale)
+    findings = merged(find(measurements))
+    accounted, breakdown = share_out(findings, error_matrix(measurements))
+    verdicts = [verdict_for(*pair, measurements) for pair in zip(findings, accounted)]
+    verdicts.sort(key=lambda v: (v.source == "inconclusive", -np.nan_to_num(v.map_gain), -v.value))
+    geometry, classes = geometry_summary(measurements), class_rows(measurements)
     pairs, outcomes = pair_rows(measurements), measurements.outcomes
     tiers = [pair.tier for pair in pairs]
     labels = [*measurements.classes, "background"]
+    matrix = outcomes and outcomes.confusion.matrix.tolist()
     return Diagnosis(
         metrics=evidence.run.metrics,
         mean_ap=_mean_ap(classes),
@@ -40,13 +43,14 @@ def diagnose(evidence: Evidence) -> Diagnosis:
         pairs=pairs,
         verdicts=verdicts,
         error_breakdown=breakdown if measurements.outcomes else None,
-        notes=list(notes_on(measurements, geometry, bool(rules.trained))),
+        notes=list(notes_on(measurements, geometry)),
         tier_counts={tier: tiers.count(tier) for tier in ("valid", "top2", "one-sided")},
-        confusion=outcomes and {"labels": labels, "matrix": outcomes.confusion.matrix.tolist()},
+        confusion=dict(labels=labels, matrix=matrix) if outcomes else None,
         paper_checks={
             "correlations": correlations(classes, pairs, verdicts, evidence.fit),
             "modality": modality(measurements),
         },
+        label_issues=measurements.audit.issues if measurements.audit else [],
         measurements=measurements,
     )
 

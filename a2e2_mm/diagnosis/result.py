@@ -5,10 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Tuple
 
+from a2e2_mm.diagnosis.forecast import Forecast
+from a2e2_mm.measure.label_audit import LabelIssue
 from a2e2_mm.measure.losses import Loss, ShapeLoss
 from a2e2_mm.measure.measurements import Measurements
 
 XY = Tuple[float, float]
+# First what the paper assumes away, and then its four sources.
+SOURCES = (
+    "mislabelled", "unlabelled", "undertrained",
+    "collapsed", "affinity", "contested", "heterogeneity",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,7 @@ class Geometry:
     repeated_objects: int
     unknown_scale_images: list[str]
     zero_area_boxes: list[str]
+    unread_labels: list[str]
     suspect_boxes: list[dict[str, Any]]
     reasons: dict[str, str]  # Why each undefined value is so.
 
@@ -67,18 +75,29 @@ class PairRow:
 
 
 @dataclass(frozen=True)
+class Fact:
+    name: str
+    answer: str  # "yes", "no" or "unsure"
+    question: str
+    measured: str
+
+
+@dataclass(frozen=True)
 class Verdict:
-    source: str  # One of the four, or "inconclusive".
+    source: str  # One of `SOURCES`, or "inconclusive".
     suspected: str | None  # The source that an inconclusive verdict leans to.
     classes: tuple[str, ...]
     metric: str
     value: float
     interval: XY
     toward: str | None
-    side: int | None  # For heterogeneity: which of the two axes varies.
+    side: int | None  # The side of the box that splits a mixed class, if one does.
+    shown_by: str | None  # For affinity and heterogeneity: size, appearance or both.
+    sub_types: tuple[list[int], list[int]] | None  # Annotation rows. Errors gather in the second.
     summary: str
     remedy: str  # For an inconclusive verdict, what would settle it.
     rule: str
+    facts: list[Fact]
     evidence: list[str]
     counts: dict[str, Any]
     map_gain: float  # An upper bound on what its remedy gains. NaN without detections.
@@ -91,7 +110,9 @@ class Verdict:
 
     @property
     def case(self) -> str:
-        return " – ".join(self.classes)
+        return (" – " if self.source != "unlabelled" and len(self.classes) == 2 else ", ").join(
+            self.classes
+        )
 
 
 @dataclass(frozen=True)
@@ -122,7 +143,9 @@ class Diagnosis:
     tier_counts: dict[str, int]
     confusion: dict[str, Any] | None
     paper_checks: dict[str, list[Any]]
+    label_issues: list[LabelIssue] = field(repr=False)
     measurements: Measurements = field(repr=False)
+    forecast: Forecast | None = None
 
     @property
     def running(self) -> bool:

@@ -46,7 +46,7 @@ def _why_no_posterior(measurements: Measurements) -> str:
     return f"there is no posterior: {measurements.evidence.run.no_posterior or 'no model was run'}"
 
 
-def class_rows(measurements: Measurements, wide: np.ndarray) -> list[ClassRow]:
+def class_rows(measurements: Measurements) -> list[ClassRow]:
     names, shapes = measurements.classes, measurements.labelled
     outcomes, biases, fit = measurements.outcomes, measurements.biases, measurements.evidence.fit
     columns, missing = _Columns(), np.full((1 + DRAWS, len(names)), np.nan)
@@ -81,6 +81,8 @@ def class_rows(measurements: Measurements, wide: np.ndarray) -> list[ClassRow]:
         columns.add_draws("recall", counts.recall, (objects > 0).sum(axis=0), absent)
         columns.add("ap", outcomes.ap, absent)
 
+    least_excess = interval(shapes.dispersion.excess, blocks)[..., 0]
+    wide = (least_excess > 0) & (measurements.sizes.unreliable_because is None)
     rows = []
     for label, name in enumerate(names):
         shares = biases.rival_shares[label] if biases else missing[0]
@@ -90,7 +92,7 @@ def class_rows(measurements: Measurements, wide: np.ndarray) -> list[ClassRow]:
                 count=int(shapes.gaussians.count[label]),
                 train_count=int(measurements.train_count[label]),
                 evaluated_count=int(evaluated[label]),
-                heterogeneity="consistent" if wide[label] else "inconclusive",
+                heterogeneity="consistent" if wide[label].any() else "inconclusive",
                 toward=names[shares.argmax()] if np.isfinite(shares).all() else None,
                 **columns.row(label),
             )
@@ -173,6 +175,7 @@ def geometry_summary(measurements: Measurements) -> Geometry:
         repeated_objects=int((first != np.arange(len(first))).sum()),
         unknown_scale_images=annotations.image_names[sizes.unknown_scale_images].tolist(),
         zero_area_boxes=[annotations.where(row) for row in sizes.zero_area_rows],
+        unread_labels=list(annotations.unread),
         suspect_boxes=suspects,
         reasons={} if np.isfinite(spread.floor[0]).all() else {"noise_floor": NO_FLOOR},
     )

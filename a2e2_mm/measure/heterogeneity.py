@@ -11,7 +11,6 @@ from a2e2_mm.measure.geometry.gaussians import Gaussians
 from a2e2_mm.measure.resampling import ratio
 
 MIN_OBJECTS = 30  # For a class to set the floor unasked.
-PIXEL_NOISE = 0.5  # Of a labelled side. It is a larger share of a small object.
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,12 @@ class Dispersion:
 
 
 def dispersion(gaussians: Gaussians, references: Sequence[int]) -> Dispersion:
-    """CV = σ/μ of each side. The floor is the references' mean CV, or else the typical class's."""
+    """The coefficient of variation CV = σ/μ of each class and side (Huang and Mayer, section 3.3).
+
+    Returns:
+        The CVs with their noise floor: the mean CV of the ``references``, which are classes of one
+        type, or without any, that of the typical classes.
+    """
     variance = np.maximum(np.diagonal(gaussians.covariance, axis1=-2, axis2=-1), 0)
     cv = np.sqrt(variance) / gaussians.mean
     if references:
@@ -46,10 +50,3 @@ def _typical(cv: np.ndarray, count: np.ndarray) -> np.ndarray:
     median = np.sort(cv[populous], axis=0)[(populous.sum() - 1) // 2]
     standard_error = median / np.sqrt(2 * np.maximum(count, 1))[:, None]
     return populous[:, None] & (cv <= median + 2 * standard_error)
-
-
-def floor_for_size(spread: Dispersion, side_in_pixels: np.ndarray) -> np.ndarray:
-    """(draws, C, 2): the floor, raised for classes with fewer pixels than those that set it."""
-    pixel_variance = (PIXEL_NOISE / side_in_pixels) ** 2
-    in_floor = np.nansum(pixel_variance * spread.floor_weights, axis=0)
-    return np.sqrt(spread.floor[:, None] ** 2 + np.maximum(pixel_variance - in_floor, 0))

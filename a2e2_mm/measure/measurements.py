@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from a2e2_mm.evidence.posterior import PRIOR_FACTORS, Fit
+from a2e2_mm.evidence.posterior import Fit
 from a2e2_mm.evidence.records import Evidence
 from a2e2_mm.labels.names import class_index
 from a2e2_mm.labels.patches import first_sightings, scenes_of
@@ -17,9 +17,12 @@ from a2e2_mm.measure.contested import Contest, contest
 from a2e2_mm.measure.geometry.gaussians import Gaussians, fit_gaussians
 from a2e2_mm.measure.geometry.sizes import Sizes, measure
 from a2e2_mm.measure.heterogeneity import Dispersion, dispersion
+from a2e2_mm.measure.label_audit import LabelAudit, audit_labels
 from a2e2_mm.measure.losses import Prices
 from a2e2_mm.measure.matching import Matching, match_evidence
+from a2e2_mm.measure.recognition import Recognition, recognition
 from a2e2_mm.measure.resampling import Bootstrap
+from a2e2_mm.measure.sub_types import Split, class_splits
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,6 @@ class Outcomes:
 @dataclass(frozen=True)
 class Biases:
     variance: np.ndarray  # (draws, C)
-    variance_other_priors: np.ndarray  # (2, C)
     blocks: int
     rival_shares: np.ndarray  # (C, C)
 
@@ -61,7 +63,10 @@ class Measurements:
     sizes: Sizes
     labelled: Shapes  # Of every box. These are reported.
     trusted: Shapes  # Without the suspect boxes. Verdicts use these.
-    outcomes: Outcomes | None  # None without detections.
+    splits: list[list[Split]]  # For each class.
+    outcomes: Outcomes | None  # None without detections, as are the next two.
+    recognition: Recognition | None
+    audit: LabelAudit | None
     biases: Biases | None  # None without a posterior.
     contest: Contest | None  # None without both.
 
@@ -90,6 +95,8 @@ def take_measurements(evidence: Evidence, bootstrap: Bootstrap | None = None) ->
 
     labelled = shapes(sizes.sides, slice(None))
     suspect = sizes.swapped.any() or sizes.outlier.any()
+    outcomes = _outcomes(evidence, train_count, bootstrap)
+    seen = recognition(evidence, outcomes.matching, first) if outcomes else None
     return Measurements(
         evidence=evidence,
         bootstrap=bootstrap,
@@ -98,7 +105,10 @@ def take_measurements(evidence: Evidence, bootstrap: Bootstrap | None = None) ->
         sizes=sizes,
         labelled=labelled,
         trusted=shapes(sizes.repaired, ~sizes.outlier) if suspect else labelled,
-        outcomes=_outcomes(evidence, train_count, bootstrap),
+        splits=class_splits(evidence, sizes, seen),
+        outcomes=outcomes,
+        recognition=seen,
+        audit=audit_labels(evidence, outcomes.matching) if outcomes else None,
         biases=_biases(evidence.fit, bootstrap) if evidence.fit else None,
         contest=_contest(evidence, bootstrap),
     )
@@ -143,10 +153,8 @@ def _biases(fit: Fit, bootstrap: Bootstrap) -> Biases:
     by_block = np.zeros((bootstrap.blocks, *curvature.shape))
     np.add.at(by_block, blocks, fit.image_curvature)
     resampled = bootstrap.totals(by_block)
-    priors = collapsed.BIAS_PRIOR * np.array(PRIOR_FACTORS[1:])[:, None, None]
     return Biases(
         variance=collapsed.bias_variance(curvature + (resampled - resampled[0])),
-        variance_other_priors=collapsed.bias_variance(curvature + priors, prior=0),
         blocks=len(np.unique(blocks)),
         rival_shares=collapsed.rival_shares(fit.bias_curvature),
     )

@@ -1,1 +1,0 @@
-"""How often the verdicts are right, on drawn data with planted causes."""
