@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Sequence
 
@@ -22,7 +23,7 @@ from a2e2_mm.labels.results.images import pair_images
 from a2e2_mm.labels.results.json_file import coco_ids
 from a2e2_mm.labels.results.reading import read_results
 from a2e2_mm.labels.results.saved import FROM_ZERO, SavedDetections
-from a2e2_mm.measure.boxes import are_rectangles, as_rotated, from_corners
+from a2e2_mm.measure.boxes import from_corners, undo_corners
 from a2e2_mm.measure.matching import Matching, is_first, match_boxes
 
 NO_POSTERIOR = "these are saved detections, and it takes the checkpoint (`a2e2 diagnose`)"
@@ -48,14 +49,15 @@ def read_evidence(
     """The arguments are those of ``evaluate_detections``. The evaluated split is called "val"."""
     saved = read_results(results)
     flat = images if images is not None and images_in(images) else None
-    labelled = [image._replace(split="val") for image in labelled_images([labels], None, flat)]
-    declared = _declared(labels)
-    run, place = pair_images(saved, labelled, declared.images, image_list)
-    if not any(image.boxes for image in run):
-        raise A2E2Error(f"There is no box in {labels} for the images that were run.")
     # Training images come first, so that an object in both splits counts as a training object.
-    train = list(labelled_images([train_labels] if train_labels else [], None))
-    annotations, place = with_image_paths(collect([*train, *run])), place + len(train)
+    train = labelled_images([train_labels] if train_labels else [], None)
+    val = (image._replace(split="val") for image in labelled_images([labels], None, flat))
+    annotations = collect(chain(train, val))
+    declared = _declared(labels) if saved.names is None else Declared([], {}, {})
+    annotations, place = pair_images(saved, annotations, declared.images, image_list)
+    if not (annotations.split[annotations.image] == "val").any():
+        raise A2E2Error(f"There is no box in {labels} for the images that were run.")
+    annotations = with_image_paths(annotations)
     if images is not None:
         annotations = with_images_in(annotations, images)
 
@@ -86,8 +88,8 @@ def _detections(saved: SavedDetections, place: np.ndarray, labels: Annotations) 
     if saved.relative:
         sizes = np.array([_size(labels, image) for image in place])
         box = box * np.tile(sizes, box.shape[1] // 2)[saved.image]
-    if box.shape[1] == 8 and are_rectangles(box):
-        box = as_rotated(box)
+    if box.shape[1] == 8:
+        box = undo_corners(box)
     image = place[saved.image]
     order = np.argsort(image, kind="stable")
     label = np.searchsorted(np.unique(saved.label), saved.label)

@@ -46,14 +46,21 @@ def from_corners(corners: np.ndarray, columns: int) -> np.ndarray:
     return (as_rotated(box) if columns == 5 else box).astype(np.float32)
 
 
-def are_rectangles(quads: np.ndarray) -> bool:
-    """Whether (N, 8) corners are rotated boxes written out, and not a model's free quadrilaterals.
+def undo_corners(quads: np.ndarray) -> np.ndarray:
+    """(N, 5) if (N, 8) corners are rotated boxes written out. A model's free quadrilaterals stay.
 
-    A rectangle's diagonals share their middle and their length. Rounding blurs that a little.
+    >>> undo_corners(np.array([[0, 0, 4, 0, 4, 2, 0, 2]])).tolist()
+    [[2.0, 1.0, 4.0, 2.0, 0.0]]
     """
-    a, b, c, d = quads[:: len(quads) // BOXES_AT_ONCE + 1].reshape(-1, 4, 2).transpose(1, 0, 2)
-    first, second, apart = np.linalg.norm([c - a, d - b, a + c - b - d], axis=2)
-    return bool(np.median(apart + np.abs(first - second) - 0.01 * first) <= 0)
+    a, b, c, d = np.array(quads, float, order="C").view(complex).T
+    # A rectangle's diagonals share their middle and their length. Rounding blurs that a little.
+    if np.median(abs(a + c - b - d) + abs(abs(c - a) - abs(d - b)) - 0.01 * abs(c - a)) > 0:
+        return quads
+    centre, along, across = (a + b + c + d) / 4, (b - a + c - d) / 2, (d - a + c - b) / 2
+    width, height = abs(along), abs(across)
+    # The longer edge gives the angle with less rounding error.
+    angle = np.angle(np.where(width >= height, along, across * 1j))
+    return np.column_stack([centre.real, centre.imag, width, height, angle])
 
 
 def _smallest_rectangles(quads: np.ndarray) -> np.ndarray:

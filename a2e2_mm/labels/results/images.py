@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
 import numpy as np
 
 from a2e2_mm.errors import A2E2Error
-from a2e2_mm.labels.annotations import LabelledImage
+from a2e2_mm.labels.annotations import Annotations
 from a2e2_mm.labels.images import image_name
 from a2e2_mm.labels.patches import PATCH_NAME
 from a2e2_mm.labels.results.saved import SavedDetections
@@ -18,17 +19,20 @@ from a2e2_mm.labels.text import read_text
 # With more of the labelled images than this lacking any detection, they were probably not run.
 MOST_WITHOUT_DETECTIONS = 1 / 3
 FEW_IMAGES = 5
+IMAGE_COLUMNS = ("image_names", "image_paths", "label_files", "gsd", "split")
+OBJECT_COLUMNS = ("label", "corners", "ignored", "line", "crowd")
 
 
 def pair_images(
     saved: SavedDetections,
-    labelled: Sequence[LabelledImage],
+    labels: Annotations,
     coco_ids: Mapping[Any, str],
     image_list: Path | None,
-) -> tuple[list[LabelledImage], np.ndarray]:
-    """The labelled images that were run, and the place among them of each of ``saved.images``."""
+) -> tuple[Annotations, np.ndarray]:
+    """The labels without the "val" images that were not run, and the place of each saved image."""
     listed = None if image_list is None else _read_list(image_list)
-    known = Counter(image.name for image in labelled)
+    evaluated = labels.split == "val"
+    known = Counter(labels.image_names[evaluated].tolist())
     if saved.by_order:
         names = _names_by_order(saved, list(coco_ids.values()) if listed is None else listed)
     else:
@@ -42,16 +46,28 @@ def pair_images(
     if listed is not None:
         _require_labels(listed, known, str(image_list))
         if unlisted := run - set(listed):
-            raise A2E2Error(f"{saved.source} has the image {min(unlisted)}, and {image_list} not.")
+            raise A2E2Error(f"{image_list} lacks {min(unlisted)}, which {saved.source} has.")
         run = set(listed)
     elif not saved.every_image:
-        _require_all_were_run([image.name for image in labelled if image.boxes], run, saved.source)
+        has_objects = np.bincount(labels.image, minlength=len(evaluated)) > 0
+        _require_all_were_run(
+            labels.image_names[evaluated & has_objects].tolist(), run, saved.source
+        )
         run = set(known)
-    kept = [image for image in labelled if image.name in run]
-    kept[0] = kept[0]._replace(unread=[note for image in labelled for note in image.unread])
-    kept[1:] = (image._replace(unread=()) if image.unread else image for image in kept[1:])
-    place = {image.name: position for position, image in enumerate(kept)}
-    return kept, np.array([place[name] for name in names])
+    labels = _only(labels, ~evaluated | [name in run for name in labels.image_names.tolist()])
+    # Training images come first, so an evaluated image of the same name takes the place.
+    place = {name: position for position, name in enumerate(labels.image_names.tolist())}
+    return labels, np.array([place[name] for name in names])
+
+
+def _only(labels: Annotations, kept: np.ndarray) -> Annotations:
+    """The images marked in ``kept``, with their objects."""
+    if kept.all():
+        return labels
+    rows = kept[labels.image]
+    columns = {name: getattr(labels, name)[kept] for name in IMAGE_COLUMNS}
+    columns.update({name: getattr(labels, name)[rows] for name in OBJECT_COLUMNS})
+    return replace(labels, image=(kept.cumsum() - 1)[labels.image[rows]], **columns)
 
 
 def _read_list(path: Path) -> list[str]:
