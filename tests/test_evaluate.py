@@ -232,6 +232,8 @@ def test_coco_results_go_by_the_ids_of_their_labels(tmp_path):
     files = coco_labels(tmp_path / "val.json"), dump(results, tmp_path / "results.json")
     assert_read(*files, rule="coco", upright=True)
     assert "they come first" in refusal(*files[::-1])
+    results[0]["bbox"][0] = float("nan")
+    assert "image 100 has a coordinate that is NaN" in refusal(files[0], dump(results, files[1]))
     del results[3]["score"]
     assert "`score` - at `$[3]`" in refusal(files[0], dump(results, files[1]))
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from itertools import chain
-from typing import Tuple, Union
+from typing import Any, Tuple, Union
 
 import msgspec
 import numpy as np
@@ -17,7 +18,7 @@ from a2e2_mm.labels.results.saved import (
     SavedDetections,
     numbered,
 )
-from a2e2_mm.labels.text import read_text
+from a2e2_mm.labels.text import read_json, read_text
 
 # msgspec evaluates these annotations, so they are spelled as Python 3.8 needs.
 Key = Union[int, str]
@@ -34,14 +35,7 @@ class Result(msgspec.Struct, gc=False):
 
 
 def read(path: str) -> SavedDetections:
-    text = read_text(path)
-    try:
-        results = msgspec.json.decode(text, type=Tuple[Result, ...], strict=False)
-    except msgspec.ValidationError as error:
-        order = " If these are labels, they come first." if '"annotations"' in text else ""
-        raise A2E2Error(f"{path} is not a list of detections: {error}.{order}") from None
-    except msgspec.DecodeError as error:
-        raise A2E2Error(f"{path}: {error}.") from None
+    results = _decode(path, Tuple[Result, ...], "a list of detections")
     if not results:
         raise A2E2Error(f"There is no detection in {path}.")
 
@@ -94,9 +88,19 @@ class _Ids(msgspec.Struct):
 
 def coco_ids(path: str) -> tuple[dict[Key, str], dict[Key, str]]:
     """The names behind the image ids and the category ids of COCO labels, in the file's order."""
-    try:
-        ids = msgspec.json.decode(read_text(path), type=_Ids, strict=False)
-    except msgspec.DecodeError as error:
-        raise A2E2Error(f"{path}: {error}.") from None
+    ids = _decode(path, _Ids, "a COCO file")
     images = {image.id: image_name(image.file_name) for image in ids.images}
     return images, {category.id: str(category.name) for category in ids.categories}
+
+
+def _decode(path: str, layout: Any, what: str) -> Any:
+    text = read_text(path)
+    try:
+        with contextlib.suppress(msgspec.DecodeError):
+            return msgspec.json.decode(text, type=layout, strict=False)
+        # Python's slower parser names the line of a fault, and takes the NaN that Python writes.
+        return msgspec.convert(read_json(path), layout, strict=False)
+    except msgspec.ValidationError as error:
+        swapped = layout is not _Ids and '"annotations"' in text
+        hint = " If these are labels, they come first." * swapped
+        raise A2E2Error(f"{path} is not {what}: {error}.{hint}") from None
