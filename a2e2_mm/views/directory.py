@@ -12,10 +12,7 @@ from a2e2_mm.evidence.archive import flattened
 from a2e2_mm.evidence.posterior import POSTERIOR_FILE, Posterior
 from a2e2_mm.evidence.records import EVIDENCE_FILE, Evidence
 from a2e2_mm.staging import set_aside, staged
-from a2e2_mm.views.csv_view import write_tables
-from a2e2_mm.views.figures import save_figures
-from a2e2_mm.views.html import write_report
-from a2e2_mm.views.json_view import as_document, write_json
+from a2e2_mm.views.report import write_diagnosis
 
 PLACES = ("annotations.image_paths", "annotations.label_files")
 
@@ -23,14 +20,10 @@ PLACES = ("annotations.image_paths", "annotations.label_files")
 def write_directory(diagnosis: Diagnosis, folder: Path, posterior: Posterior | None = None) -> None:
     evidence = diagnosis.measurements.evidence
     saved = save_evidence(evidence, folder, posterior)
-    document = as_document(diagnosis)
     with staged(folder) as scratch:
         if not saved:
             evidence.save(scratch / EVIDENCE_FILE)  # Its settings change together with the views.
-        write_json(document, scratch / "diagnosis.json")
-        write_tables(document, scratch)
-        figures = save_figures(diagnosis, scratch / "figures")
-        write_report(diagnosis, document, figures, scratch)
+        write_diagnosis(diagnosis, scratch, folder)
 
 
 def save_evidence(evidence: Evidence, folder: Path, posterior: Posterior | None = None) -> bool:

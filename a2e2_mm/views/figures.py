@@ -1,15 +1,16 @@
-"""The paper's figures, drawn from the user's data."""
+"""The losses and the paper's figures, drawn from the user's data."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterator, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 from matplotlib.ticker import MaxNLocator
 
+from a2e2_mm.diagnosis.forecast import Forecast, Outlook
 from a2e2_mm.diagnosis.paper_checks import density
 from a2e2_mm.diagnosis.result import Diagnosis
 from a2e2_mm.views.canvas import (
@@ -18,20 +19,38 @@ from a2e2_mm.views.canvas import (
     PALETTE,
     PURPLE,
     figure_style,
-    new_figure,
+    inches_for,
+    placed_figure,
     save_figure,
+    short_name,
 )
 
-FIGURES = ("quadrants", "sizes", "densities", "excess_cv", "bc_against_mi", "confusion")
-WIDTH = 10.5  # Inches.
+FIGURES = {
+    "losses": "The mAP that fixing each kind of error would gain. Each is an upper bound, and "
+    "they do not add up.",
+    "learning_curves": "The forecast for the mAP, with its 90% interval, and for the AP of the "
+    "classes that would gain most.",
+    "quadrants": "The paper's four sources. On the left is each class, and on the right each pair. "
+    "More data cannot reduce the orange ones (excess CV and BC), and can reduce the purple ones "
+    "(σ²_b and MI).",
+    "sizes": "The sizes of each class, with an ellipse at two standard deviations. Size cannot "
+    "separate classes whose ellipses lie on each other.",
+    "densities": "The distribution of each side. Two peaks suggest two types in one class.",
+    "excess_cv": "The excess CV of each class, with 95% intervals. A value above zero is "
+    "consistent with several types in the class. A value at or below zero shows nothing.",
+    "bc_against_mi": "Each pair of classes by BC and MI. The area of a mark shows the pair's "
+    "errors. Pairs of one size lie to the right, and pairs that need more data lie high.",
+    "confusion": "The confusion matrix. A darker cell holds a larger share of its row.",
+}
+WIDTH = 10.5  # Inches, as is every place in a figure.
 MAX_CLASSES_SHOWN = 20
 MAX_DENSITIES = 7
 MAX_POINTS = 150  # Of each class, in a scatter.
-MAX_NAME = 22
 PAIR_LOOKS = {
-    None: dict(color=GREY, marker="o"),
+    "other pairs": dict(color=GREY, marker="o"),
     "affinity": dict(color=ORANGE, marker="s"),
     "contested": dict(color=PURPLE, marker="D"),
+    "mislabelled": dict(color=PALETTE[2], marker="^"),
 }
 
 
@@ -50,15 +69,20 @@ class _Painter:
     def __init__(self, diagnosis: Diagnosis) -> None:
         self.diagnosis, self.measurements = diagnosis, diagnosis.measurements
         classes = self.measurements.classes
-        self.names = [n if len(n) <= MAX_NAME else n[: MAX_NAME - 1] + "…" for n in classes]
+        self.names = list(map(short_name, classes))
         judged = [classes.index(name) for v in diagnosis.verdicts for name in v.classes]
         by_count = np.argsort([-row.count for row in diagnosis.classes], kind="stable").tolist()
         self.by_interest = list(dict.fromkeys([*judged, *by_count]))
         self.shown = sorted(self.by_interest[:MAX_CLASSES_SHOWN])
         self.shown_names = [self.names[label] for label in self.shown]
+        self.margin = 0.25 + inches_for(self.names)
         self.axis_names = self.measurements.sizes.axis_names
 
     def figures(self) -> Iterator[tuple[str, Figure]]:
+        if self.diagnosis.losses:
+            yield "losses", self.losses()
+        if self.diagnosis.forecast:
+            yield "learning_curves", self.learning_curves(self.diagnosis.forecast)
         yield "quadrants", self.quadrants()
         if len(self.measurements.sizes.label):
             yield "sizes", self.sizes()
@@ -72,76 +96,97 @@ class _Painter:
 
     def _say_if_partial(self, figure: Figure, limit: int = MAX_CLASSES_SHOWN) -> None:
         if limit < len(self.names):
-            which = "those with verdicts, then the largest"
-            figure.suptitle(f"{limit} of {len(self.names)} classes: {which}", color=GREY)
+            text = f"{limit} of {len(self.names)} classes: those with verdicts, then the largest"
+            figure.text(0.005, 1 - 0.04 / figure.get_figheight(), text, va="top", color=GREY)
 
-    def quadrants(self) -> Figure:
-        height = 5.5 + 0.22 * len(self.shown)
-        figure, panels = new_figure(WIDTH, height, 2, 2, width_ratios=(1, 1.25))
-        (mixed, alike), (starved, disputed) = panels
-        self._say_if_partial(figure)
-        shapes = self.measurements.labelled
-        rows = np.arange(len(self.shown))
-
-        self._class_axis(mixed, "Heterogeneity: size spread over the noise floor (excess CV)")
-        excess = shapes.dispersion.excess[0, self.shown]
-        for side, (shift, colour) in enumerate(((-0.19, ORANGE), (0.19, "#f4b183"))):
-            mixed.barh(
-                rows + shift, excess[:, side], 0.38, color=colour, label=self.axis_names[side]
-            )
-        mixed.axvline(0, color="black", linewidth=0.6)
-        mixed.legend()
-        self._triangle(alike, "Affinity: size overlap (BC)", shapes.bc[0], "Oranges", 1)
-
-        title = "Collapsed: how unsettled the class's bias is (σ²_b)"
-        if biases := self.measurements.biases:
-            self._class_axis(starved, title)
-            starved.barh(rows, biases.variance[0, self.shown], 0.7, color=PURPLE)
-        else:
-            self._absent(starved, title)
-        title = "Contested: disagreement (MI, nats)"
-        if contest := self.measurements.contest:
-            self._triangle(disputed, title, contest.mi[0], "Purples", None)
-            a, b = np.nonzero(np.triu((contest.tier != "valid")[np.ix_(self.shown, self.shown)], 1))
-            if len(a):
-                disputed.plot(
-                    b + 0.33, a - 0.33, ".", color=ORANGE, label="a class that never wins"
-                )
-                disputed.legend(loc="lower left")
-        else:
-            self._absent(disputed, title)
+    def losses(self) -> Figure:
+        losses = self.diagnosis.losses
+        figure, (axes,) = placed_figure(6, 2.2, (1.4, 0.45, 5.4, 2.1))
+        bars = axes.barh(range(len(losses)), [loss.map_gain for loss in losses], color=PALETTE[0])
+        axes.bar_label(bars, fmt="%.3f", padding=3)
+        _name_rows(axes, [loss.kind for loss in losses])
+        _name_axes(axes, "mAP gained by fixing it")
         return figure
 
-    def _class_axis(self, axes: Any, title: str) -> None:
-        axes.set_title(title)
-        axes.set_yticks(range(len(self.shown)), self.shown_names)
-        axes.set_ylim(len(self.shown) - 0.5, -0.5)
-        axes.xaxis.set_major_locator(MaxNLocator(4))
+    def learning_curves(self, forecast: Forecast) -> Figure:
+        right = WIDTH - 0.6 - self.margin
+        places = (0.8, 0.5, right / 2, 3.2), (right / 2 + 0.8, 0.5, right, 3.2)
+        figure, (whole, each) = placed_figure(WIDTH, 3.4, *places)
 
-    @staticmethod
-    def _absent(axes: Any, title: str) -> None:
-        axes.set_title(title)
-        axes.set_axis_off()
-        axes.text(0.5, 0.5, "not measured: it needs a posterior", ha="center", color=GREY)
+        def curve(outlook: Outlook) -> np.ndarray:
+            """Times the data, the value, and the ends of its interval."""
+            points = [(1, 0, 0, 0), *((g.times, g.ap_gain, *g.interval) for g in outlook.gains)]
+            return np.add(points, (0, *[outlook.ap] * 3)).T
 
-    def _triangle(
-        self, axes: Any, title: str, values: Any, colours: str, top: float | None
-    ) -> None:
+        times, value, low, high = curve(forecast.total)
+        whole.fill_between(times, low, high, color=PALETTE[0], alpha=0.15, lw=0)
+        whole.plot(times, value, "o-", color=PALETTE[0], ms=4)
+        gaining = sorted(forecast.classes, key=lambda o: -np.nan_to_num(o.gains[-1].ap_gain))
+        for outlook, colour in zip(gaining, PALETTE):
+            name = short_name(outlook.classes[0])
+            each.plot(*curve(outlook)[:2], "o-", color=colour, ms=3, label=name)
+        _name_axes(whole, "times the training data", "mAP")
+        _name_axes(each, "times the training data", "AP")
+        _legend(figure, each.lines)
+        return figure
+
+    def quadrants(self) -> Figure:
+        tall, slant = 1.8 + 0.11 * len(self.shown), 0.15 + 0.87 * self.margin
+        row = slant + tall + 0.35
+        columns = (self.margin, 4.4), (4.7 + self.margin, WIDTH - 0.85)
+        panels = [(x, y + slant, right, y + slant + tall) for y in (row, 0) for x, right in columns]
+        figure, (mixed, alike, starved, disputed) = placed_figure(WIDTH, 2 * row + 0.15, *panels)
+        self._say_if_partial(figure)
+        shapes, rows = self.measurements.labelled, np.arange(len(self.shown))
+
+        mixed.set_title("Heterogeneity: excess CV")
+        _name_rows(mixed, self.shown_names)
+        excess = np.array([self.diagnosis.classes[label].excess_cv for label in self.shown])
+        for side, (shift, colour) in enumerate(((-0.19, ORANGE), (0.19, "#f4b183"))):
+            look = dict(color=colour, label=self.axis_names[side])
+            mixed.barh(rows + shift, excess[:, side], 0.38, **look)
+        mixed.axvline(0, color="black", linewidth=0.6)
+        mixed.legend(loc="upper center", bbox_to_anchor=(0.5, -0.07), ncol=2)
+        alike.set_title("Affinity: overlap in size (BC)")
+        self._triangle(alike, shapes.bc[0], "Oranges", 1)
+
+        starved.set_title("Collapsed: variance of the class's bias (σ²_b)")
+        if self.measurements.biases:
+            _name_rows(starved, self.shown_names)
+            variance = [self.diagnosis.classes[label].bias_variance for label in self.shown]
+            starved.barh(rows, variance, 0.7, color=PURPLE)
+        else:
+            _say_not_measured(starved)
+        disputed.set_title("Contested: mutual information (MI, nats)")
+        if contest := self.measurements.contest:
+            self._triangle(disputed, contest.mi[0], "Purples", None)
+            a, b = np.nonzero(np.triu((contest.tier != "valid")[np.ix_(self.shown, self.shown)], 1))
+            if len(a):
+                label = "one class is never predicted"
+                disputed.plot(b + 0.33, a - 0.33, ".", color=ORANGE, label=label)
+                disputed.legend(loc="lower left")
+        else:
+            _say_not_measured(disputed)
+        return figure
+
+    def _triangle(self, axes: Any, values: Any, colours: str, top: float | None) -> None:
         values = values[np.ix_(self.shown, self.shown)].copy()
         values[np.tril_indices(len(values))] = np.nan
         top = top or max(np.nan_to_num(values).max(), 1e-3)
-        image = axes.imshow(values, cmap=colours, vmin=0, vmax=top, aspect="auto")
-        axes.figure.colorbar(image, ax=axes, shrink=0.7, ticks=MaxNLocator(4))
-        self._class_axis(axes, title)
-        axes.set_xticks(
-            range(len(values)), self.shown_names, rotation=60, ha="right", rotation_mode="anchor"
+        image = axes.imshow(
+            values, cmap=colours, vmin=0, vmax=top, aspect="auto", interpolation="none"
         )
+        _, bottom, _, height = axes.get_position().bounds
+        scale = axes.figure.add_axes((1 - 0.7 / WIDTH, bottom, 0.12 / WIDTH, height))
+        axes.figure.colorbar(image, scale, ticks=MaxNLocator(3))
+        _name_rows(axes, self.shown_names)
+        _name_columns(axes, self.shown_names, rotation=60)
         for a, b in np.argwhere(values >= top / 4) if len(values) <= 12 else ():
             colour = "white" if values[a, b] > 0.6 * top else "black"
             axes.text(b, a, f"{values[a, b]:.2f}", ha="center", va="center", color=colour, size=8)
 
     def sizes(self) -> Figure:
-        figure, axes = new_figure(WIDTH, 6)
+        figure, (axes,) = placed_figure(WIDTH, 6, (0.8, 0.5, WIDTH - 0.6 - self.margin, 5.75))
         self._say_if_partial(figure)
         sizes, gaussians = self.measurements.sizes, self.measurements.labelled.gaussians
         for rank, label in enumerate(self.by_interest[:MAX_CLASSES_SHOWN]):
@@ -161,32 +206,33 @@ class _Painter:
                     angle=angle, fill=False, color=colour, linestyle=("-", "--", ":")[turn]
                 )
                 axes.add_patch(Ellipse(gaussians.mean[0, label], width, height, **outline))
-        axes.set_xlabel(f"{self.axis_names[0]} ({sizes.unit})")
-        axes.set_ylabel(f"{self.axis_names[1]} ({sizes.unit})")
-        legend = figure.legend(*_entries(axes), loc="center right", markerscale=3)
-        _make_room(figure, legend)
+        _name_axes(axes, *(f"{name} ({sizes.unit})" for name in self.axis_names))
+        _legend(figure, axes.lines, markerscale=3)
         return figure
 
     def excess_cv(self) -> Figure:
-        height = 1.3 + 0.24 * len(self.shown)
-        figure, panels = new_figure(WIDTH, height, 1, 2, sharex=True, sharey=True)
+        height, middle = 0.85 + 0.24 * len(self.shown), (WIDTH + self.margin) / 2
+        columns = (self.margin, middle - 0.3), (middle + 0.1, WIDTH - 0.2)
+        places = ((left, 0.35, right, height - 0.5) for left, right in columns)
+        figure, panels = placed_figure(WIDTH, height, *places)
+        panels[1].sharex(panels[0])
         self._say_if_partial(figure)
+        rows = [self.diagnosis.classes[label] for label in self.shown]
+        bounds = np.array([r.intervals.get("excess_cv", np.full((2, 2), np.nan)) for r in rows])
         for side, axes in enumerate(panels):
             floor = self.diagnosis.geometry.noise_floor[side]
-            self._class_axis(axes, f"{self.axis_names[side]}: CV less the floor of {floor:.3f}")
-            rows = [self.diagnosis.classes[label] for label in self.shown]
-            bounds = np.array(
-                [r.intervals.get("excess_cv", np.full((2, 2), np.nan))[side] for r in rows]
-            )
+            axes.set_title(f"{self.axis_names[side]}: CV minus the noise floor of {floor:.3f}")
             axes.axvline(0, color=GREY, linewidth=0.8)
-            axes.hlines(range(len(rows)), *bounds.T, color=ORANGE)
-            axes.plot(
-                [row.excess_cv[side] for row in rows], range(len(rows)), "o", color=ORANGE, ms=4
-            )
+            axes.hlines(range(len(rows)), *bounds[:, side].T, color=ORANGE)
+            excess = [row.excess_cv[side] for row in rows]
+            axes.plot(excess, range(len(rows)), "o", color=ORANGE, ms=4)
+            _name_rows(axes, [""] * len(rows) if side else self.shown_names)
         return figure
 
     def densities(self) -> Figure:
-        figure, panels = new_figure(WIDTH, 3.4, 1, 2)
+        right = WIDTH - 0.6 - self.margin
+        places = (0.4, 0.5, right / 2, 3.15), (right / 2 + 0.4, 0.5, right, 3.15)
+        figure, panels = placed_figure(WIDTH, 3.4, *places)
         self._say_if_partial(figure, MAX_DENSITIES)
         sizes = self.measurements.sizes
         labels = [label for label in self.by_interest if self.diagnosis.classes[label].count]
@@ -194,24 +240,25 @@ class _Painter:
             for label, colour in zip(labels[:MAX_DENSITIES], PALETTE):
                 grid, curve = density(sizes.sides[sizes.label == label, side])
                 axes.plot(grid, curve / curve.max(), color=colour, label=self.names[label])
-            axes.set(xlabel=f"{self.axis_names[side]} ({sizes.unit})", yticks=[])
+            _name_axes(axes, f"{self.axis_names[side]} ({sizes.unit})")
+            axes.set_yticks([])
         panels[0].set_ylabel("density, scaled to its peak")
-        _make_room(figure, figure.legend(*_entries(panels[0]), loc="center right"))
+        _legend(figure, panels[0].lines)
         return figure
 
     def bc_against_mi(self) -> Figure:
-        figure, axes = new_figure(WIDTH, 4.5)
+        figure, (axes,) = placed_figure(WIDTH, 4.5, (0.8, 0.5, WIDTH - 1.6, 4.4))
         pairs = self.diagnosis.pairs
-        source = {verdict.classes: verdict.source for verdict in self.diagnosis.prescribed}
+        sources = {v.classes: v.source for v in self.diagnosis.verdicts if v.source in PAIR_LOOKS}
         most = max(1, *(pair.errors for pair in pairs))
         for kind, look in PAIR_LOOKS.items():
             points = [
                 (p.bc, p.mi, 8 + 220 * p.errors / most)
                 for p in pairs
-                if source.get((p.a, p.b)) == kind
+                if sources.get((p.a, p.b), "other pairs") == kind
             ]
             if points:
-                axes.scatter(*zip(*points), alpha=0.6, lw=0, label=kind or "other pairs", **look)
+                axes.scatter(*zip(*points), alpha=0.6, lw=0, label=kind, **look)
         named: list[tuple[float, float]] = []
         line_height = 0.05 * np.nanmax([pair.mi for pair in pairs])
         for pair in sorted(pairs, key=lambda pair: -pair.errors)[:8]:
@@ -220,43 +267,67 @@ class _Painter:
             )
             if pair.errors and np.isfinite(pair.bc + pair.mi) and not crowded:
                 named.append((pair.bc, pair.mi))
-                a, b = (
-                    self.names[self.measurements.classes.index(name)] for name in (pair.a, pair.b)
-                )
                 side = "right" if pair.bc > 0.6 else "left"
                 place = dict(xytext=(0, 9), textcoords="offset points", ha=side, size=8)
-                axes.annotate(f"{a} – {b}", (pair.bc, pair.mi), **place)
-        axes.set(xlabel="size overlap (BC)", ylabel="disagreement (MI, nats)", xlim=(-0.04, 1.04))
+                text = f"{short_name(pair.a)} – {short_name(pair.b)}"
+                axes.annotate(text, (pair.bc, pair.mi), **place)
+        _name_axes(axes, "overlap in size (BC)", "mutual information (MI, nats)")
+        axes.set_xlim(-0.04, 1.04)
         axes.margins(y=0.12)
-        key = dict(loc="center right", title="area: errors", labelspacing=1.3)
-        _make_room(figure, figure.legend(*_entries(axes), **key))
+        _legend(figure, axes.collections, title="area: errors", labelspacing=1.3)
         return figure
 
     def confusion(self, matrix: np.ndarray) -> Figure:
-        side = float(np.clip(3.5 + 0.33 * len(matrix), 5, 13))
-        figure, axes = new_figure(side + 0.6, side)
+        side, size = float(np.clip(2.5 + 0.3 * len(matrix), 4, 11)), min(9, 480 / len(matrix))
+        margin = 0.3 + max(self.margin, 1) * size / 9
+        end = margin + side
+        figure, (axes,) = placed_figure(end + 0.1, end + 0.1, (margin, margin, end, end))
         shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
-        image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-        figure.colorbar(image, ax=axes, shrink=0.5, label="share of the row")
-        size, ticks = min(9, 480 / len(matrix)), range(len(matrix))
-        axes.set_yticks(ticks, [*self.names, "background"], size=size)
-        axes.set_xticks(ticks, [*self.names, "missed"], rotation=90, size=size)
-        axes.set(xlabel="taken for", ylabel="true class")
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
+        _name_rows(axes, [*self.names, "background"], size=size)
+        _name_columns(axes, [*self.names, "missed"], rotation=90, size=size)
+        middle, edge = (margin + side / 2) / (end + 0.1), 0.15 / end
+        figure.text(middle, edge, "detected as", ha="center", va="center")
+        figure.text(edge, middle, "ground truth", ha="center", va="center", rotation=90)
         for a, b in np.argwhere((matrix > 0) & ((shares >= 0.05) | (len(matrix) <= 21))):
             colour = "white" if shares[a, b] > 0.55 else "black"
             style = dict(ha="center", va="center", color=colour, size=min(8, 330 / len(matrix)))
-            axes.text(b, a, matrix[a, b], in_layout=False, **style)
+            axes.text(b, a, matrix[a, b], **style)
         return figure
 
 
-def _entries(axes: Any) -> tuple[list[Any], list[str]]:
-    """Matplotlib's own lookup would drop a class whose name starts with an underscore."""
-    artists = [
-        a for a in (*axes.lines, *axes.collections) if not a.get_label().startswith("_child")
-    ]
-    return artists, [f" {artist.get_label()}" for artist in artists]
+# Names are plain texts and axis labels have fixed places, since ticks are slow to make and measure.
+def _name_rows(axes: Any, names: Sequence[str], **look: Any) -> None:
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.yaxis.set_visible(False)
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    place = axes.get_yaxis_transform()
+    for row, name in enumerate(names):
+        axes.text(0, row, f"{name}  ", transform=place, ha="right", va="center", **look)
 
 
-def _make_room(figure: Figure, legend: Any) -> None:
-    longest = max((len(text.get_text()) for text in legend.get_texts()), default=0)
-    figure.get_layout_engine().set(rect=(0, 0, 0.94 - 0.0075 * longest, 1))
+def _name_columns(axes: Any, names: Sequence[str], **look: Any) -> None:
+    axes.xaxis.set_visible(False)
+    look.update(transform=axes.get_xaxis_transform(), rotation_mode="anchor")
+    for column, name in enumerate(names):
+        axes.text(column, 0, f"{name}  ", ha="right", va="center", **look)
+
+
+def _name_axes(axes: Any, x: str, y: str = "") -> None:
+    width, height = axes.get_position().size * axes.figure.get_size_inches()
+    axes.set(xlabel=x, ylabel=y)
+    axes.xaxis.set_label_coords(0.5, -0.27 / height)
+    if y:
+        axes.yaxis.set_label_coords(-0.6 / width, 0.5)
+    axes.locator_params(nbins=5)
+
+
+def _say_not_measured(axes: Any) -> None:
+    axes.set_axis_off()
+    axes.text(0.5, 0.5, "not measured: it needs a posterior", ha="center", color=GREY)
+
+
+def _legend(figure: Figure, artists: Sequence[Any], **look: Any) -> None:
+    """Matplotlib would drop a class whose name starts with an underscore."""
+    names = [f" {artist.get_label()}" for artist in artists]
+    figure.legend(list(artists), names, loc="center right", **look)

@@ -1,5 +1,50 @@
 """The meaning of each term and symbol. A page explains those that it uses, where they stand."""
 
+from typing import NamedTuple
+
+
+class LossKind(NamedTuple):
+    name: str
+    meaning: str
+    phrase: str  # As it stands in a sentence.
+
+
+LOSSES = {
+    "class": LossKind(
+        "Wrong class", "The box fits an object, but the class is wrong.", "wrong classes"
+    ),
+    "location": LossKind(
+        "Wrong location", "The class is correct, but the box fits badly.", "badly placed boxes"
+    ),
+    "class-and-location": LossKind(
+        "Wrong class and location",
+        "The box fits an object badly, and the class is wrong too.",
+        "boxes with a wrong class and place",
+    ),
+    "duplicate": LossKind(
+        "Duplicates",
+        "A detection with a higher score has found this object.",
+        "duplicate detections",
+    ),
+    "background": LossKind(
+        "Background",
+        "A detection where no label is. It may be a real object with no label.",
+        "detections where no label is",
+    ),
+    "missed": LossKind(
+        "Missed objects", "No detection found this labelled object.", "missed objects"
+    ),
+}
+GLOSSES = {  # What stands beside the name of each source.
+    "mislabelled": "wrong labels",
+    "unlabelled": "objects with no label",
+    "undertrained": "too little training",
+    "collapsed": "too few training objects",
+    "contested": "a boundary that is not yet learned",
+    "affinity": "two classes that are alike",
+    "heterogeneity": "several types under one label",
+    "inconclusive": "the evidence does not settle it",
+}
 GLOSSARY = {
     "AP": "Average precision of one class: the area under its precision-recall curve, from 0 to 1.",
     "mAP": "Mean average precision: the mean of the classes' AP, from 0 to 1. Higher is better.",

@@ -13,14 +13,10 @@ from typing import Any, Sequence
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from a2e2_mm.diagnosis.result import Diagnosis
-from a2e2_mm.views.crops import Cropper
-from a2e2_mm.views.formatting import nothing_found, number, percent
+from a2e2_mm.views.formatting import number, percent
 from a2e2_mm.views.glossary import GLOSSARY
 
 REPORT_FILE = "report.html"
-MAX_CARDS = 40
-MAX_PAIR_ROWS = 700
 SCRIPTS = ("dom", "address", "export", "views", "tables")  # Each after those that it imports.
 ANY_TERM = "|".join(map(re.escape, sorted(GLOSSARY, key=len, reverse=True)))
 TERM = re.compile(rf"(?<![\w/-])({ANY_TERM})(s?)(?![\w/-])")
@@ -71,13 +67,16 @@ def _script_json(value: Any) -> Markup:
     >>> print(_script_json(["</script> NaN", float("nan")]))
     ["\u003c/script> NaN",null]
     """
-    text = json.dumps(
-        value, separators=(",", ":"), ensure_ascii=False, default=lambda x: x.tolist()
-    )
-    if "NaN" in text or "Infinity" in text:
-        finite = json.loads(text, parse_constant=lambda _: None)
-        text = json.dumps(finite, separators=(",", ":"), ensure_ascii=False)
+    dumps = partial(json.dumps, separators=(",", ":"), default=_as_list)
+    try:
+        text = dumps(value, allow_nan=False)
+    except ValueError:
+        text = dumps(json.loads(dumps(value), parse_constant=lambda _: None))
     return Markup(text.replace("<", "\\u003c"))
+
+
+def _as_list(array: Any) -> Any:
+    return array.tolist()
 
 
 def _explained(terms_used: dict[str, str], text: str) -> Markup:
@@ -97,21 +96,3 @@ def _column(terms_used: dict[str, str], column: str | tuple[str, str]) -> dict[s
     terms = {term: GLOSSARY[term] for term, _ in TERM.findall(title)}
     terms_used.update(terms)
     return {"title": title, "meaning": meaning or " ".join(terms.values()) or None}
-
-
-def write_report(
-    diagnosis: Diagnosis, document: dict[str, Any], figures: list[str], folder: Path
-) -> None:
-    cropper = Cropper(diagnosis)
-    pairs = sorted(document["pairs"], key=lambda pair: (-(pair["errors"] or 0), -(pair["bc"] or 0)))
-    write_page(
-        "diagnosis",
-        folder,
-        diagnosis=diagnosis,
-        document=document,
-        cards=[(verdict, cropper.groups(verdict)) for verdict in diagnosis.verdicts[:MAX_CARDS]],
-        figures={name: file_uri(folder / "figures" / f"{name}.png") for name in figures},
-        pairs=pairs[:MAX_PAIR_ROWS],
-        axis_names=diagnosis.measurements.sizes.axis_names,
-        nothing_found=nothing_found(diagnosis),
-    )

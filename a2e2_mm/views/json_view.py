@@ -11,6 +11,8 @@ from typing import Any, Mapping
 from a2e2_mm.diagnosis.result import Diagnosis
 from a2e2_mm.evidence.archive import FORMAT_VERSION
 
+ELSEWHERE = ("measurements", "label_issues", "forecast")  # Each has a file of its own.
+
 
 def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
     evidence = diagnosis.measurements.evidence
@@ -23,7 +25,7 @@ def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
         settings["gsd"] = f"a table of {len(settings['gsd'])} images"
     document = {
         "format_version": FORMAT_VERSION,
-        **{key: value for key, value in vars(diagnosis).items() if key != "measurements"},
+        **{key: value for key, value in vars(diagnosis).items() if key not in ELSEWHERE},
         "posterior": fit
         and {
             "prior_precision": fit.prior_precision,

@@ -1,17 +1,20 @@
-"""The verdict table as plain text, for a terminal or a training log."""
+"""A diagnosis as plain text for a terminal or a training log: where mAP goes, why, what to do."""
 
 from __future__ import annotations
 
 import io
 import shutil
-from typing import Iterable, Sequence
+from pathlib import Path
+from typing import Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from a2e2_mm.diagnosis.forecast import Forecast
 from a2e2_mm.diagnosis.result import Diagnosis
-from a2e2_mm.views.formatting import VERDICT_COLUMNS, nothing_found, number, verdict_rows
+from a2e2_mm.views import formatting as say
+from a2e2_mm.views.glossary import GLOSSES, LOSSES
 
 MAX_INCONCLUSIVE = 10
 
@@ -28,30 +31,83 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
-def as_text(diagnosis: Diagnosis) -> str:
-    parts = ["  ".join(f"{key}: {_metric(value)}" for key, value in diagnosis.metrics.items())]
-    if diagnosis.error_breakdown is None:
-        parts.append(_sizes(diagnosis))
-    rows = list(verdict_rows(diagnosis))
+def as_text(diagnosis: Diagnosis, folder: Path | None = None) -> str:
+    """``folder`` is the run's, for the command to copy. Without it, the command says DIR."""
+    metrics = "  ".join(f"{key}: {_metric(value)}" for key, value in diagnosis.metrics.items())
+    body = _three_questions(diagnosis, folder) if diagnosis.losses else _labels_only(diagnosis)
+    notes = "\n".join(f"- {note}" for note in diagnosis.notes)
+    return "\n\n".join(filter(None, [metrics, *body, notes])) + "\n"
+
+
+def _three_questions(diagnosis: Diagnosis, folder: Path | None) -> Iterator[str]:
+    losses = sorted(diagnosis.losses, key=lambda loss: -loss.map_gain)
+    rows = ((x.kind, f"{x.errors:,}", say.gain(x.map_gain), LOSSES[x.kind].meaning) for x in losses)
+    yield f"Where does the mAP of {diagnosis.mean_ap:.3f} go? {say.UPPER_BOUNDS}"
+    yield table(("kind of error", "errors", "mAP gain", "meaning"), rows)
+    yield "Why?" if diagnosis.verdicts else f"Why? {say.nothing_found(diagnosis)}"
+    yield from _verdicts(diagnosis)
+    if findings := say.label_findings(diagnosis):
+        yield f"{findings} They are listed in label_issues.csv."
+    if (at := say.first_step(diagnosis)) is not None:
+        first = diagnosis.verdicts[at]
+        stake = f"Up to {say.gain(first.map_gain)} mAP is at stake."
+        yield f"What should I do first? {first.case}: {first.remedy}. {stake}"
+        if first.source in say.REVIEWED:
+            yield "Review them in the report, save your decisions, and then run:"
+        if command := say.command_for(first, folder):
+            yield f"    {command}"
+    if diagnosis.forecast:
+        yield from _forecast(diagnosis.forecast)
+
+
+def _forecast(forecast: Forecast) -> Iterator[str]:
+    yield f"{say.forecast_headline(forecast)} Each range is a 90% interval."
+    for title, outlooks in (
+        ("AP of the class", forecast.classes),
+        ("mAP, by pair", forecast.pairs),
+    ):
+        rows = [
+            (
+                " – ".join(o.classes),
+                f"{o.objects:,}",
+                *(say.outlook_gain(o, n)[1] for n in say.FORECAST_TIMES),
+            )
+            for o in outlooks
+        ]
+        columns = (
+            title,
+            "training objects",
+            *(f"at {n} times the data" for n in say.FORECAST_TIMES),
+        )
+        yield table(columns, rows) if rows else ""
+    rows = [
+        (share.name, f"{share.objects:,}", say.gain(share.map_gain)) for share in forecast.budget
+    ]
+    yield table(("label more of", "new objects", "mAP gain"), rows) if rows else ""
+
+
+def _labels_only(diagnosis: Diagnosis) -> Iterator[str]:
+    why = diagnosis.geometry.size_verdicts_withheld
+    yield say.label_headline(diagnosis) + (f": {why}." if why else ".")
+    sides = f"{', '.join(diagnosis.measurements.sizes.axis_names)} ({diagnosis.geometry.unit})"
+    rows = (
+        (row.name, *map(say.number, (row.count, row.size_mean, row.cv, row.excess_cv)))
+        for row in diagnosis.classes
+    )
+    yield table(("class", "objects", sides, "CV", "excess CV"), rows)
+    yield from _verdicts(diagnosis)
+
+
+def _verdicts(diagnosis: Diagnosis) -> Iterator[str]:
+    rows = list(say.verdict_rows(diagnosis))
     shown = len(diagnosis.prescribed) + MAX_INCONCLUSIVE
-    parts.append(table(VERDICT_COLUMNS, rows[:shown]) if rows else nothing_found(diagnosis))
+    if rows:
+        yield table(say.VERDICT_COLUMNS, rows[:shown])
+        sources = dict.fromkeys(verdict.source for verdict in diagnosis.verdicts)
+        yield "\n".join(f"{source}: {GLOSSES[source]}" for source in sources)
     if len(rows) > shown:
-        parts.append(f"The report has {len(rows) - shown} more inconclusive cases.")
-    if breakdown := diagnosis.error_breakdown:
-        shares = ", ".join(f"{name} {count}" for name, count in breakdown.items())
-        parts.append(f"All {sum(breakdown.values())} errors: {shares}.")
-    parts.append("\n".join(f"- {note}" for note in diagnosis.notes))
-    return "\n\n".join(filter(None, parts)) + "\n"
+        yield f"The report has {len(rows) - shown} more inconclusive cases."
 
 
 def _metric(value: object) -> str:
     return f"{value:.4f}" if isinstance(value, float) else str(value)
-
-
-def _sizes(diagnosis: Diagnosis) -> str:
-    sides = f"{', '.join(diagnosis.measurements.sizes.axis_names)} ({diagnosis.geometry.unit})"
-    rows = (
-        (row.name, *map(number, (row.count, row.size_mean, row.cv, row.excess_cv)))
-        for row in diagnosis.classes
-    )
-    return table(("class", "objects", sides, "CV", "excess CV"), rows)

@@ -6,7 +6,7 @@ import { button, count, dataIn, html } from "./dom.js";
 import { download, toCsv, toLatex } from "./export.js";
 import { isShown, printing } from "./views.js";
 
-const PAGE_ROWS = 50;
+const PAGE_ROWS = 40;
 const PRINTED_ROWS = 200;
 const collator = new Intl.Collator("en", { numeric: true });
 
