@@ -45,7 +45,7 @@ function layers(object, between = []) {
     svg("image", { href: uri, x, y, width, height, preserveAspectRatio: "none" }),
     ...between,
     outline(object.box, "label"),
-    outline(object.foundBox, "found"),
+    String(object.foundBox) !== String(object.box) && outline(object.foundBox, "found"),
   ];
 }
 

@@ -14,9 +14,10 @@ const cellValue = (cell) => (cell !== null && typeof cell === "object" ? cell.va
 
 function cellText(cell) {
   const value = cellValue(cell);
-  if (typeof value !== "number") return cell?.text ?? String(value ?? "–");
-  if (Number.isInteger(value) || Math.abs(value) >= 100) return cell.text ?? value.toFixed(0);
-  return cell.text ?? (Math.abs(value) < 0.001 ? value.toExponential(1) : value.toFixed(3));
+  if (cell?.text || typeof value !== "number") return cell?.text ?? String(value ?? "–");
+  if (Number.isInteger(value)) return String(value);
+  if (Math.abs(value) < 0.001) return value.toExponential(1);
+  return value.toFixed(Math.abs(value) < 10 ? 3 : 1);
 }
 
 /** A filter is "> 5", "<= 0.2" or "= car", or else text that the cell must hold. */
