@@ -173,7 +173,8 @@ def _diagnosis(function: str) -> Any:
     def run(**options: Any) -> None:
         from a2e2_mm.views.terminal import as_text
 
-        _show(as_text(getattr(a2e2_mm, function)(**options)), options)
+        folder = Path(options.get("work_dir") or options["run_dir"])
+        _show(as_text(getattr(a2e2_mm, function)(**options), folder), options)
 
     return run
 

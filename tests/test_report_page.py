@@ -9,6 +9,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from a2e2_mm import correct_labels, diagnose, diagnose_labels
+from a2e2_mm.diagnosis.forecast import Forecast, Gain, Outlook, Share
 from a2e2_mm.measure.label_audit import LabelIssue
 from a2e2_mm.views.directory import write_directory
 from a2e2_mm.views.terminal import as_text
@@ -296,8 +297,24 @@ def test_large_objects_are_unusual_sizes_and_not_label_errors(page, tmp_path):
     for view in (text, page.inner_text("#summary")):
         assert "5 objects of unusual size" in view and "sub-type" in view
         assert "label error" not in view and "no risk" not in view
-    follow(page, "text=an unusual size")
+    follow(page, "a:has-text('an unusual size')")
     assert group_totals(page) == [5]
+
+
+def test_a_forecast_is_in_the_terminal_and_the_page(page, diagnosis, tmp_path):
+    def outlook(*classes):
+        gains = [Gain(times, times / 100, times / 400, (0, times / 50)) for times in (1.5, 2, 3, 4)]
+        return Outlook(classes, 110, 0.5, 0.9, gains)
+
+    classes, budget = list(map(outlook, NAMES)), [Share(TEX, 300, 0.011), Share(PLAIN, 200, 0.004)]
+    forecast = Forecast(0.5, outlook(*NAMES), classes, [outlook(TEX, PLAIN)], budget)
+    write_directory(diagnosis := replace(diagnosis, forecast=forecast), tmp_path)
+    visit(page, tmp_path)
+    follow(page, "text=See the forecast")
+    for text in (page.inner_text("main"), as_text(diagnosis)):
+        assert text.count("+0.040 (+0.000 to +0.080)") == 6
+        assert re.search(rf"{PLAIN}\s+200\s+\+0.004", text)
+    assert shown(page, "a[download='learning_curves.pdf']").count() == 1
 
 
 def test_the_json_has_the_losses_and_leaves_the_suspected_labels_to_their_table(folder, diagnosis):

@@ -14,8 +14,7 @@ from a2e2_mm.measure.losses import ShapeLoss
 
 VERDICT_COLUMNS = ("case", "source", "mAP gain", "errors", "metric", "remedy")
 UPPER_BOUNDS = "Each gain is an upper bound, and the gains do not add up."
-REVIEWED = {"mislabelled": "wrong-class", "unlabelled": "missing"}  # Their kinds of label issue.
-CORRECT = "a2e2 correct decisions.csv --work-dir DIR/corrected"
+MAX_NAMES = 4
 FORECAST_TIMES = (2, 4)
 
 
@@ -74,6 +73,13 @@ def band_name(band: ShapeLoss) -> str:
     return f"sizes of {span} pixels" if band.by == "size" else f"aspect ratios of {span}"
 
 
+def case_name(verdict: Verdict) -> str:
+    if len(verdict.classes) <= MAX_NAMES:
+        return verdict.case
+    first, rest = verdict.classes[: MAX_NAMES - 1], verdict.classes[MAX_NAMES - 1 :]
+    return f"{', '.join(first)} and {len(rest)} more classes"
+
+
 def source_label(verdict: Verdict) -> str:
     label = verdict.source + (f" ({verdict.suspected}?)" if verdict.suspected else "")
     label += f" toward {verdict.toward}" if verdict.toward and not verdict.suspected else ""
@@ -86,7 +92,7 @@ def verdict_rows(diagnosis: Diagnosis) -> Iterator[tuple[str, ...]]:
         errors = str(verdict.errors_at_stake) if diagnosis.losses else "–"
         metric = f"{verdict.metric} {number(verdict.value)}"
         source = source_label(verdict)
-        yield verdict.case, source, gain(verdict.map_gain), errors, metric, verdict.remedy
+        yield case_name(verdict), source, gain(verdict.map_gain), errors, metric, verdict.remedy
 
 
 def label_headline(diagnosis: Diagnosis) -> str:
@@ -108,24 +114,26 @@ def nothing_found(diagnosis: Diagnosis) -> str:
 def label_findings(diagnosis: Diagnosis) -> str:
     """What the audit of the labels found, or nothing if it found nothing."""
     issues, audit = diagnosis.label_issues, diagnosis.measurements.audit
-    if not issues or audit is None:
+    if not issues:
         return ""
     sure = [issue for issue in issues if issue.sure]
     suspected, likely = counted(len(issues), "suspected label"), counted(len(sure), "is", "are")
     text = f"Of {suspected}, {likely} very likely wrong or missing."
-    if any(issue.split != "train" for issue in sure) and math.isfinite(audit.corrected_map):
+    if audit and any(issue.split != "train" for issue in sure):
         text += f" With those corrected, the mAP would be {audit.corrected_map:.3f}."
     return text
 
 
-def command_for(verdict: Verdict, folder: Path | None) -> str:
-    return command_in(CORRECT if verdict.source in REVIEWED else verdict.command, folder)
+def other_notes(diagnosis: Diagnosis) -> list[str]:
+    """Without the one that the headline for labels alone gives."""
+    said = not diagnosis.losses and diagnosis.geometry.size_verdicts_withheld
+    return [note for note in diagnosis.notes if not (said and said in note)]
 
 
 def first_step(diagnosis: Diagnosis) -> int | None:
     """The index of the first verdict that has something to run. "Add no more data" has nothing."""
     verdicts = diagnosis.verdicts
-    actions = (at for at, verdict in enumerate(verdicts) if command_for(verdict, None))
+    actions = (at for at, verdict in enumerate(verdicts) if verdict.command)
     return next(actions, 0) if verdicts else None
 
 

@@ -55,6 +55,9 @@ GLOSSARY = {
     "false positive": "A detection that is not correct.",
     "ground truth": "The boxes and classes in your label files.",
     "score threshold": "Detections with a lower score are left out of the confusion matrix.",
+    "AUC": "Area under the ROC curve: how well a score separates two groups. It is 0.5 for a coin "
+    "toss, and 1 where they are fully apart.",
+    "held-out": "Not used in training.",
     "RoI": "Region of interest: a box that a two-stage detector proposes and then classifies.",
     "GSD": "Ground sample distance: the metres that one pixel covers.",
     "BC": "Bhattacharyya coefficient: how much the sizes of two classes overlap, from 0 (not at "

@@ -10,10 +10,11 @@ import numpy as np
 from a2e2_mm.diagnosis.result import Diagnosis, Verdict
 from a2e2_mm.measure.error_kinds import KINDS
 from a2e2_mm.measure.measurements import Measurements
-from a2e2_mm.views.formatting import REVIEWED, band_name
+from a2e2_mm.views.formatting import band_name
 from a2e2_mm.views.glossary import LOSSES
 
 BY_SCORE, AT_RANDOM = "those with the highest scores", "a random sample"
+REVIEWED = {"mislabelled": "wrong-class", "unlabelled": "missing"}  # Their kinds of label issue.
 ISSUE_TITLES = {
     "wrong-class": "Labels that may have the wrong class",
     "missing": "Objects that may have no label",
@@ -64,12 +65,14 @@ def verdict_keys(number: int, verdict: Verdict, measurements: Measurements) -> l
     own, last = [f"verdict-{number}-issues"], len(measurements.classes)
     if verdict.sub_types:
         own = [f"verdict-{number}-type-{part}" for part in (1, 2)]
-    elif not measurements.outcomes:
+    elif not measurements.outcomes or not any(verdict.counts["evaluated"]):
         return [f"train-{label}" for label in labels]
     if "unlabelled" in (verdict.source, verdict.suspected):
         return [*own, *(f"cell-{last}-{label}" for label in labels)]
     if len(labels) == 1:
         return [*own, f"taken-{labels[0]}", f"cell-{labels[0]}-{last}", f"taker-{labels[0]}"]
+    if len(labels) > 2:
+        return ["loss-missed", "loss-class", "loss-location"]
     return [*own, *pair_keys("cell", *labels), *pair_keys("second", *labels)]
 
 
@@ -220,7 +223,7 @@ def _suspected(diagnosis: Diagnosis) -> Iterator[tuple[str, Group]]:
     for kind, title in ISSUE_TITLES.items():
         yield f"issues-{kind}", group(title, [issue.kind == kind for issue in issues])
     for number, verdict in enumerate(diagnosis.verdicts, 1):
-        if kind := REVIEWED.get(verdict.source):
+        if kind := REVIEWED.get(verdict.suspected or verdict.source, ""):
             named = {*verdict.classes, None}
             marked = [i.kind == kind and {i.label, i.suggested} <= named for i in issues]
             beside = map(diagnosis.measurements.classes.index, verdict.classes[:3])
@@ -228,7 +231,7 @@ def _suspected(diagnosis: Diagnosis) -> Iterator[tuple[str, Group]]:
 
 
 def _sub_types(number: int, verdict: Verdict) -> Iterator[tuple[str, Group]]:
-    titles = "the first sub-type", "the second sub-type, where the errors gather"
+    titles = "the first sub-type", "the second sub-type"
     for part, (title, rows) in enumerate(zip(titles, verdict.sub_types or ()), 1):
         shuffled = np.array(rows, int)[_shuffled(len(rows))]
         yield f"verdict-{number}-type-{part}", _labels_only(f"{verdict.case}: {title}", shuffled)

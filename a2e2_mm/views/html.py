@@ -18,12 +18,12 @@ from a2e2_mm.views.glossary import GLOSSARY
 
 REPORT_FILE = "report.html"
 SCRIPTS = ("dom", "address", "export", "views", "tables")  # Each after those that it imports.
+MORE_SCRIPTS = {"diagnosis": ("pictures", "objects", "matrix", "review")}
 ANY_TERM = "|".join(map(re.escape, sorted(GLOSSARY, key=len, reverse=True)))
 TERM = re.compile(rf"(?<![\w/-])({ANY_TERM})(s?)(?![\w/-])")
 
 
-def write_page(template: str, folder: Path, scripts: Sequence[str] = (), **values: Any) -> None:
-    """``scripts`` names the files of ``scripts/`` that the page needs beyond the common ones."""
+def write_page(template: str, folder: Path, **values: Any) -> None:
     environment = Environment(
         loader=PackageLoader("a2e2_mm.views"),
         autoescape=True,
@@ -41,7 +41,9 @@ def write_page(template: str, folder: Path, scripts: Sequence[str] = (), **value
         script_json=_script_json,
     )
     page = environment.get_template(f"{template}.html.jinja").render(
-        script=_one_module([*SCRIPTS, *scripts]), terms_used=terms_used, **values
+        script=_one_module([*SCRIPTS, *MORE_SCRIPTS.get(template, ())]),
+        terms_used=terms_used,
+        **values,
     )
     (folder / REPORT_FILE).write_text(page, encoding="utf-8")
 

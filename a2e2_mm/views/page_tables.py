@@ -9,6 +9,7 @@ from a2e2_mm.diagnosis.result import ClassRow, Diagnosis, PairRow
 from a2e2_mm.views.formatting import (
     FORECAST_TIMES,
     band_name,
+    case_name,
     gain,
     number,
     outlook_gain,
@@ -64,7 +65,7 @@ class _Tables:
             href = f"#verdict-{at}"
             rows.append(
                 [
-                    {"value": verdict.case, "href": href},
+                    {"value": case_name(verdict), "href": href},
                     source_label(verdict),
                     _gain(verdict.map_gain),
                     {"value": verdict.errors_at_stake, "href": href}

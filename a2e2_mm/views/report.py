@@ -20,8 +20,6 @@ from a2e2_mm.views.json_view import as_document, write_json
 from a2e2_mm.views.page_tables import page_tables
 from a2e2_mm.views.pictures import NOT_FOUND, UNREADABLE
 
-SCRIPTS = ("pictures", "objects", "matrix", "review")
-
 
 def write_diagnosis(diagnosis: Diagnosis, scratch: Path, folder: Path) -> None:
     """Write into ``scratch``. The commands on the page name ``folder``, where the files will be."""
@@ -38,7 +36,6 @@ def write_diagnosis(diagnosis: Diagnosis, scratch: Path, folder: Path) -> None:
     write_page(
         "diagnosis",
         scratch,
-        SCRIPTS,
         diagnosis=diagnosis,
         document=document,
         place=folder,

@@ -35,7 +35,7 @@ def as_text(diagnosis: Diagnosis, folder: Path | None = None) -> str:
     """``folder`` is the run's, for the command to copy. Without it, the command says DIR."""
     metrics = "  ".join(f"{key}: {_metric(value)}" for key, value in diagnosis.metrics.items())
     body = _three_questions(diagnosis, folder) if diagnosis.losses else _labels_only(diagnosis)
-    notes = "\n".join(f"- {note}" for note in diagnosis.notes)
+    notes = "\n".join(f"- {note}" for note in say.other_notes(diagnosis))
     return "\n\n".join(filter(None, [metrics, *body, notes])) + "\n"
 
 
@@ -47,15 +47,13 @@ def _three_questions(diagnosis: Diagnosis, folder: Path | None) -> Iterator[str]
     yield "Why?" if diagnosis.verdicts else f"Why? {say.nothing_found(diagnosis)}"
     yield from _verdicts(diagnosis)
     if findings := say.label_findings(diagnosis):
-        yield f"{findings} They are listed in label_issues.csv."
+        yield f"{findings} Review them in the report, or in label_issues.csv."
     if (at := say.first_step(diagnosis)) is not None:
         first = diagnosis.verdicts[at]
         stake = f"Up to {say.gain(first.map_gain)} mAP is at stake."
-        yield f"What should I do first? {first.case}: {first.remedy}. {stake}"
-        if first.source in say.REVIEWED:
-            yield "Review them in the report, save your decisions, and then run:"
-        if command := say.command_for(first, folder):
-            yield f"    {command}"
+        yield f"What should I do first? {say.case_name(first)}: {first.remedy}. {stake}"
+        if first.command:
+            yield f"    {say.command_in(first.command, folder)}"
     if diagnosis.forecast:
         yield from _forecast(diagnosis.forecast)
 

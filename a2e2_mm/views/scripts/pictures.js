@@ -40,12 +40,13 @@ export function commonSide(objects) {
 function layers(object, between = []) {
   const { uri, window } = gallery.pictures[object.picture];
   const [x, y, width, height] = window;
+  const keepsItsBox = object.issue && String(object.foundBox) === String(object.box);
   const outline = (corners, look) => corners && svg("polygon", { points: corners, class: look });
   return [
     svg("image", { href: uri, x, y, width, height, preserveAspectRatio: "none" }),
     ...between,
     outline(object.box, "label"),
-    String(object.foundBox) !== String(object.box) && outline(object.foundBox, "found"),
+    !keepsItsBox && outline(object.foundBox, "found"),
   ];
 }
 
