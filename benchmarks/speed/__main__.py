@@ -1,43 +1,45 @@
-"""Print the speed table. Run it on an idle machine. Each part is cached once it is measured."""
+"""Print the speed table. Each part is cached once it is measured."""
 
 from __future__ import annotations
 
 import argparse
+import os
 from pathlib import Path
 from typing import Any, Callable, Iterable
 
+import torch
+
 from a2e2_mm.plugin.runtime.loading import load_config, quiet_upstream
 from benchmarks.detectors import cached
-from benchmarks.speed import arrays, commands, overheads
+from benchmarks.speed import arrays, commands, curvature, overheads
 from benchmarks.speed.clocks import FOLDER, Row
 from benchmarks.tables import print_table
 
 
-def parts(simd: list[Path] | None) -> dict[str, Callable[[], Iterable[Row]]]:
-    def on_demo() -> Iterable[Row]:
-        config, checkpoint = overheads.demo_files()
-        yield from overheads.training("demo", load_config(config))
-        yield from overheads.offline("demo", load_config(config), checkpoint)
+def parts(options: argparse.Namespace) -> dict[str, Callable[[], Iterable[Row]]]:
+    def demo() -> Any:
+        return load_config(overheads.demo_files()[0])
 
-    def on_r50() -> Iterable[Row]:
-        yield from overheads.training("R50", overheads.r50_config())
-        checkpoint = FOLDER / "training-R50/epoch_12.pth"
-        yield from overheads.offline("R50", overheads.r50_config(), checkpoint)
+    def r50() -> Any:
+        return overheads.with_images(overheads.r50_config(options.r50_side), *options.r50_images)
 
-    def on_simd(config: Path, checkpoint: Path) -> Iterable[Row]:
-        def twelfth() -> Any:
-            return overheads.with_images(load_config(config, {"load_from": str(checkpoint)}), 31, 8)
+    def simd() -> Any:
+        config = load_config(options.simd[0], {"load_from": str(options.simd[1])})
+        return overheads.with_images(config, *options.simd_images)
 
-        yield from overheads.training("SIMD", twelfth())
-        yield from overheads.offline("SIMD", twelfth(), checkpoint)
-
+    on_simd = {
+        "training-simd": lambda: overheads.training("SIMD", simd()),
+        "diagnose-simd": lambda: overheads.offline("SIMD", simd(), options.simd[1]),
+    }
+    trained_r50 = FOLDER / "training-R50-plain/epoch_12.pth"
     return {
-        "demo": on_demo,
-        **({"simd": lambda: on_simd(*simd)} if simd else {}),
-        "r50": on_r50,
+        **(on_simd if options.simd else {}),
+        "training-r50": lambda: overheads.training("R50", r50()),
+        "diagnose-r50": lambda: overheads.offline("R50", r50(), trained_r50),
+        "diagnose-demo": lambda: overheads.offline("demo", demo(), overheads.demo_files()[1]),
         "process": overheads.whole_process,
         "matching": arrays.matching,
-        "curvature": arrays.curvature,
+        "curvature": curvature.curvature,
         "geometry": commands.geometry,
         "report": commands.report,
     }
@@ -48,9 +50,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--simd", nargs=2, type=Path, metavar=("CONFIG", "CHECKPOINT"))
     parser.add_argument("--only", nargs="+", metavar="PART")
+    images = dict(nargs=2, type=int, metavar=("TRAIN", "VAL"))
+    parser.add_argument("--simd-images", default=(24, 6), **images)
+    parser.add_argument("--r50-images", default=(2, 1), **images)
+    parser.add_argument("--r50-side", default=512, type=int, metavar="PIXELS")
     options = parser.parse_args()
+    os.environ["OMP_NUM_THREADS"] = "1"  # Idle threads spin, and that would count as CPU time.
+    torch.set_num_threads(1)
     rows = []
-    for name, measure in parts(options.simd).items():
+    for name, measure in parts(options).items():
         if name in (options.only or [name]):
             rows += cached(FOLDER / f"{name}.json", lambda measure=measure: list(measure()))
     print_table(("work", "seconds", "peer", "seconds", "ratio"), ((*r, r[1] / r[3]) for r in rows))

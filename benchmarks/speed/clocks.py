@@ -1,26 +1,29 @@
-"""Ways to time a function, a process, and our share of someone else's run."""
+"""Ways to time a function, a process, and our share of someone else's run.
+
+All times are CPU time, which other work on the machine disturbs far less than it does the clock.
+"""
 
 from __future__ import annotations
 
+import resource
 import statistics
 import subprocess
 import sys
 import time
 from collections import defaultdict
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Callable, Iterator, NamedTuple
 from unittest import mock
 
-from benchmarks.detectors import CACHE
-
-FOLDER = CACHE / "speed"
+FOLDER = Path("work_dirs/benchmarks/speed")
 REPEATS = 5
 # A child's peak starts at its parent's size, so a small process stands between.
-PEAK_OF_CHILD = """
+USAGE_OF_CHILD = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], capture_output=True, check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+print(*resource.getrusage(resource.RUSAGE_CHILDREN)[:3])
 """
 
 
@@ -32,9 +35,14 @@ class Row(NamedTuple):
 
 
 def seconds(work: Callable[[], Any]) -> float:
-    start = time.perf_counter()
+    """Of this process, and of the children that ``work`` waits for."""
+
+    def used() -> float:
+        return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    start = used()
     work()
-    return time.perf_counter() - start
+    return used() - start
 
 
 def medians(*works: Callable[[], Any], repeats: int = REPEATS) -> list[float]:
@@ -45,10 +53,9 @@ def medians(*works: Callable[[], Any], repeats: int = REPEATS) -> list[float]:
 
 def python(*arguments: Any) -> tuple[float, float]:
     """A whole process's seconds, and its peak memory in GB."""
-    start = time.perf_counter()
-    command = [sys.executable, "-c", PEAK_OF_CHILD, sys.executable, *map(str, arguments)]
-    kilobytes = int(subprocess.check_output(command))
-    return time.perf_counter() - start, kilobytes / 1e6
+    command = [sys.executable, "-c", USAGE_OF_CHILD, sys.executable, *map(str, arguments)]
+    user, system, kilobytes = map(float, subprocess.check_output(command).split())
+    return user + system, kilobytes / 1e6
 
 
 @contextmanager
@@ -58,9 +65,9 @@ def stopwatch(*names: str) -> Iterator[dict[str, list[float]]]:
 
     def timed(function: Any, key: str) -> Any:
         def call(*args: Any, **kwargs: Any) -> Any:
-            start = time.perf_counter()
+            start = time.process_time()
             result = function(*args, **kwargs)
-            times[key].append(time.perf_counter() - start)
+            times[key].append(time.process_time() - start)
             return result
 
         return call

@@ -2,30 +2,27 @@
 
 from __future__ import annotations
 
-import copy
+import json
+import os
 import shutil
 import statistics
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any, Iterator
 
-import numpy as np
 import torch
 from mmengine.runner import Runner
 
-from a2e2_mm import diagnose_checkpoint, run_demo
+from a2e2_mm import Evidence, Settings, diagnose, run_demo
 from a2e2_mm.demo.airfield import AIRFIELD
+from a2e2_mm.plugin.collection import collect_evidence
+from a2e2_mm.plugin.runtime.checkpoint import read_checkpoint
 from a2e2_mm.plugin.runtime.loading import load_config, load_model
-from benchmarks.detectors import cached
-from benchmarks.speed.clocks import FOLDER, REPEATS, Row, python, seconds, stopwatch
+from benchmarks.speed.clocks import FOLDER, REPEATS, Row, medians, python
 
 DEMO = FOLDER / "demo"
-HOOK = "a2e2_mm.plugin.hook.A2E2Hook"
-STAGES = "before_train before_train_epoch after_train_iter before_val_epoch after_val after_train"
-OF_VALIDATION = (
-    "a2e2_mm.plugin.model.recorder.Recorder.record",
-    "a2e2_mm.plugin.evaluator.A2E2Evaluator._diagnose",
-    "a2e2_mm.plugin.publisher.write_directory",
-)
+EPOCHS = 12
 
 
 def demo_files() -> tuple[Path, Path]:
@@ -40,8 +37,8 @@ def with_images(config: Any, train: int, val: int) -> Any:
     return config
 
 
-def r50_config() -> Any:
-    """At its full size, on the demo's images scaled up to 1,024 px, with untrained weights."""
+def r50_config(side: int) -> Any:
+    """The stock model with untrained weights, on the demo's images scaled to ``side`` pixels."""
     config = load_config("configs/dota.py", {"model.backbone.init_cfg": None})
     dataset = dict(
         data_root=str(demo_files()[0].parent / "data"), metainfo=dict(classes=AIRFIELD.classes)
@@ -50,68 +47,67 @@ def r50_config() -> Any:
     for split in ("train", "val"):
         config[f"{split}_dataloader"].update(num_workers=0, persistent_workers=False)
         config[f"{split}_dataloader"].dataset.update(dataset)
-    return with_images(config, 2, 1)
+        for step in config[f"{split}_dataloader"].dataset.pipeline:
+            if "scale" in step:
+                step.scale = side, side
+    return config
 
 
 def training(name: str, config: Any) -> Iterator[Row]:
-    """The peer is the same run less the time inside our code."""
-    config.merge_from_dict(dict(train_cfg=dict(max_epochs=12, val_interval=1), log_level="ERROR"))
-    config.custom_hooks, config.work_dir = [dict(type="A2E2Hook")], str(FOLDER / f"training-{name}")
+    """With and without the hook, at once and on one core, so that both meet the same machine."""
+    config.merge_from_dict(dict(train_cfg=dict(max_epochs=EPOCHS, val_interval=1)))
     config.val_evaluator.type = "SerialDOTAMetric"  # The quickest peer: no processes to spawn.
-    config.default_hooks.checkpoint.interval = 12
-    runs, passes = [], []
-    for repeat in range(REPEATS):
-        total, times = cached(FOLDER / f"training-{name}-{repeat}.json", lambda: _train(config))
-        (report,), whole = times.pop("write_directory"), np.array(times.pop("run"))
-        runs.append((total, total - sum(map(sum, times.values())), report))
-        whole -= np.add(times["before_val_epoch"], times["after_val"])
-        ours = np.reshape(times["record"], (12, -1)).sum(axis=1) + times["_diagnose"]
-        passes += zip(whole[:-1], (whole - ours)[:-1])
-    total, bare, report = sorted(runs, key=lambda run: run[0] / run[1])[len(runs) // 2]
-    yield Row(f"{name}: 12 epochs with the hook", total, "without", bare)
-    yield Row(f"{name}: the same, the one report aside", total - report, "without", bare)
-    whole, bare = sorted(passes, key=lambda times: times[0] / times[1])[len(passes) // 2]
-    yield Row(f"{name}: a validation pass, fit aside", whole, "without", bare)
+    config.default_hooks.checkpoint.interval, config.randomness = EPOCHS, dict(seed=0)
+    folders, core = [FOLDER / f"training-{name}-{side}" for side in ("hook", "plain")], _one_core()
+    processes = []
+    for folder, hooks in zip(folders, ([dict(type="A2E2Hook")], [])):
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        config.custom_hooks, config.work_dir = hooks, str(folder)
+        config.dump(str(folder / "c.py"))
+        command = [*core, sys.executable, "-m", "benchmarks.speed.one_training", folder / "c.py"]
+        processes.append(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+    if any([process.wait() for process in processes]):  # noqa: C419  Wait for both.
+        raise RuntimeError(f"A training of {name} failed.")
+    ours, theirs = (read_checkpoint(f / f"epoch_{EPOCHS}.pth", False)[0] for f in folders)
+    assert all(torch.equal(ours[key], theirs[key]) for key in theirs), "The weights differ."
+    assert Evidence.load(folders[0]).fit is not None, "The hook did not do its work."
+    hooked, plain = (json.loads((folder / "times.json").read_text()) for folder in folders)
+    peer = "the same training without the hook", plain["total"]
+    yield Row(f"{name}: {EPOCHS} epochs with the hook", hooked["total"], *peer)
+    yield Row(f"{name}: of that, the final fit", hooked["fit"], *peer)
+    yield Row(f"{name}: of that, the one report", hooked["write_directory"], *peer)
 
 
-def _train(config: Any) -> tuple[float, dict[str, list[float]]]:
-    stages = [f"{HOOK}.{stage}" for stage in STAGES.split()]
-    with stopwatch(*stages, *OF_VALIDATION, "mmengine.runner.ValLoop.run") as times:
-        return seconds(Runner.from_cfg(copy.deepcopy(config)).train), times
+def _one_core() -> list[str]:
+    return ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
 
 
 def offline(name: str, config: Any, checkpoint: Path) -> Iterator[Row]:
-    folder = FOLDER / f"offline-{name}"
-    folder.mkdir(parents=True, exist_ok=True)
-    config.custom_hooks = []
-    config.dump(str(folder / "config.py"))
-    weights = shutil.copy(checkpoint, folder / "weights.pth")  # Away from any saved posterior.
-    passes = (
-        "a2e2_mm.plugin.examination.Examination.fit",
-        "a2e2_mm.plugin.evaluation_pass.evaluation_pass",
-        "a2e2_mm.plugin.evaluator.A2E2Evaluator.conclude",
+    """From a config and a loaded model to a diagnosis, against the model's own share of that."""
+    model, _ = load_model(config, checkpoint, trusted=False)
+    ours, bare = medians(
+        lambda: diagnose(collect_evidence(config, model, Settings())[0]),
+        lambda: _bare_passes(config, model),
+        repeats=3,
     )
-    runs = []
-    for _ in range(REPEATS):
-        shutil.rmtree(folder / "out", ignore_errors=True)
-        with stopwatch(*passes, OF_VALIDATION[-1]) as times:
-            diagnose_checkpoint(folder / "config.py", weights, folder / "out", say=lambda _: None)
-        (report,) = times.pop("write_directory")
-        runs.append((sum(map(sum, times.values())) - report, _bare_passes(config, weights), report))
-    ours, bare, report = map(statistics.median, zip(*runs))
-    yield Row(
-        f"{name}: `diagnose`, less start-up and {report:.1f} s of report", ours, "bare passes", bare
-    )
+    yield Row(f"{name}: `diagnose`, start-up and report aside", ours, "the bare passes", bare)
 
 
 @torch.no_grad()
-def _bare_passes(config: Any, checkpoint: Path) -> float:
-    model, _ = load_model(config, checkpoint, trusted=False)
-    train, val = (Runner.build_dataloader(config[f"{s}_dataloader"], 0) for s in ("train", "val"))
-    losses = seconds(
-        lambda: [model(**model.data_preprocessor(b, True), mode="loss") for b in train]
-    )
-    return losses + seconds(lambda: [model.val_step(batch) for batch in val])
+def _bare_passes(config: Any, model: Any) -> None:
+    """The RoI head's loss on the training images, with no RPN loss, and then validation."""
+    for batch in Runner.build_dataloader(config.train_dataloader, seed=0):
+        data = model.data_preprocessor(batch, True)
+        maps, samples = model.extract_feat(data["inputs"]), data["data_samples"]
+        proposals = model.rpn_head.predict_by_feat(
+            *model.rpn_head(maps),
+            batch_img_metas=[sample.metainfo for sample in samples],
+            cfg=model.train_cfg.rpn_proposal,
+        )
+        model.roi_head.loss(maps, proposals, samples)
+    for batch in Runner.build_dataloader(config.val_dataloader, seed=0):
+        model.val_step(batch)
 
 
 def whole_process() -> Iterator[Row]:
