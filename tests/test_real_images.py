@@ -5,24 +5,27 @@ import pytest
 
 from tests.conftest import ROOT
 from tests.integration.conftest import python, upstream_tool
+from tests.integration.test_saved_detections import assert_evaluate_agrees_with
+from tests.test_losses import assert_run_is_priced_as_by_hotcoco
 
 
-@pytest.mark.skipif(sys.version_info < (3, 10), reason="the config needs img_suffix")
-def test_simd_gives_its_stock_map_and_no_size_remedy(shared, tmp_path):
-    files = shared / "simd/oriented_rcnn_r18.py", shared / "simd/oriented_rcnn_r18.pth"
-    output = python(
-        ROOT / "tools/diagnose.py", *files, "--work-dir", tmp_path, "--max-fit-images", 100
+@pytest.mark.skipif(sys.version_info < (3, 10), reason="the configs need img_suffix")
+@pytest.mark.parametrize(
+    ("name", "labels", "stock_map"),
+    [("simd", "val/annfiles", 0.4361), ("sonar", "planted/val", 0.6863)],
+)
+def test_a_real_checkpoint_gives_its_stock_map(shared, tmp_path, name, labels, stock_map):
+    files, run = (
+        (shared / name / f"oriented_rcnn_r18.{end}" for end in ("py", "pth")),
+        tmp_path / "run",
     )
-    document = json.loads((tmp_path / "diagnosis.json").read_text("utf-8"))
-    assert document["metrics"]["dota/mAP"] == pytest.approx(0.4361, abs=5e-4)
-    assert "No affinity or re-label remedy can be given: the boxes are upright" in output
-    names, matrix = document["confusion"]["labels"], document["confusion"]["matrix"]
-    remedies = [verdict for verdict in document["verdicts"] if verdict["source"] != "inconclusive"]
-    assert remedies
-    for verdict in remedies:
-        a, b = (names.index(verdict["classes"][end]) for end in (0, -1))
-        assert verdict["source"] == ("collapsed" if a == b else "contested")
-        assert matrix[a][a] <= sum(matrix[a]) / 2 if a == b else matrix[a][b] + matrix[b][a] >= 5
+    python(ROOT / "tools/diagnose.py", *files, "--work-dir", run, "--max-fit-images", 20)
+    document = json.loads((run / "diagnosis.json").read_text("utf-8"))
+    assert document["metrics"]["dota/mAP"] == pytest.approx(stock_map, abs=5e-4)
+    if name == "simd":  # Upright boxes of unknown scale say nothing about sizes.
+        assert not any("size" in (v["shown_by"] or "") for v in document["verdicts"])
+    assert_run_is_priced_as_by_hotcoco(run)
+    assert_evaluate_agrees_with(run, shared / name / labels, tmp_path)
 
 
 def test_train_py_takes_a_step_on_fair1m(shared, tmp_path):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
+from itertools import product
 from numbers import Real
 from pathlib import Path
 from typing import Any, Iterable, Iterator, Sequence
@@ -11,8 +13,8 @@ from typing import Any, Iterable, Iterator, Sequence
 import numpy as np
 from PIL import Image
 
-from a2e2_mm.diagnosis.breakdown import PRECEDENCE
-from a2e2_mm.diagnosis.result import Diagnosis
+from a2e2_mm.diagnosis.result import SOURCES, Diagnosis
+from a2e2_mm.measure.label_audit import LOOSE, MISSING, WRONG_CLASS
 from a2e2_mm.views.formatting import VERDICT_COLUMNS, nothing_found, verdict_rows
 
 CLASS_SCALARS = ("bias_variance", "retention", "precision", "recall", "ap")
@@ -22,7 +24,7 @@ PAIR_SCALARS = ("bc", "mi", "mi_sampled", "errors")
 def summary(diagnosis: Diagnosis) -> dict[str, float]:
     """The same few keys at every validation, since MMEngine logs an absent key's last value."""
     sources = [verdict.source for verdict in diagnosis.verdicts]
-    return {f"a2e2/{name}": float(sources.count(name)) for name in (*PRECEDENCE, "inconclusive")}
+    return {f"a2e2/{name}": float(sources.count(name)) for name in (*SOURCES, "inconclusive")}
 
 
 def pairs_to_tag(diagnosis: Diagnosis, earlier: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -86,7 +88,8 @@ def _finite(scalars: Iterable[tuple[str, Any]]) -> dict[str, float]:
 
 
 def _scalars(diagnosis: Diagnosis, pairs: Sequence[tuple[str, str]]) -> Iterator[tuple[str, float]]:
-    if fit := diagnosis.measurements.evidence.fit:
+    evidence = diagnosis.measurements.evidence
+    if fit := evidence.fit:
         yield "a2e2/prior_precision", fit.prior_precision
         yield "a2e2/is_running_estimate", float(fit.running)
     for share, count in (diagnosis.error_breakdown or {}).items():
@@ -94,6 +97,12 @@ def _scalars(diagnosis: Diagnosis, pairs: Sequence[tuple[str, str]]) -> Iterator
     for loss in diagnosis.losses:
         yield f"a2e2/map_gain/{loss.kind}", loss.map_gain
         yield f"a2e2/error_kinds/{loss.kind}", loss.errors
+    if diagnosis.measurements.audit:
+        sure = Counter((issue.split, issue.kind) for issue in diagnosis.label_issues if issue.sure)
+        # Only a real fit passes over the training objects.
+        splits = [evidence.run.split, *(["train"] if fit and not fit.running else [])]
+        for split, kind in product(splits, (WRONG_CLASS, MISSING, LOOSE)):
+            yield f"a2e2/label_issues/{split}/{kind}", sure[split, kind]
     for row in diagnosis.classes:
         yield from ((f"a2e2/{name}/{row.name}", getattr(row, name)) for name in CLASS_SCALARS)
         yield from zip((f"a2e2/excess_cv_{axis}/{row.name}" for axis in "xy"), row.excess_cv)
@@ -104,7 +113,9 @@ def _scalars(diagnosis: Diagnosis, pairs: Sequence[tuple[str, str]]) -> Iterator
 
 def _markdown(diagnosis: Diagnosis) -> str:
     rows = [[_literal(cell) for cell in row] for row in verdict_rows(diagnosis)]
-    lines = [f"| {' | '.join(row)} |" for row in (VERDICT_COLUMNS, ["---"] * 6, *rows)]
+    lines = [
+        f"| {' | '.join(row)} |" for row in (VERDICT_COLUMNS, ["---"] * len(VERDICT_COLUMNS), *rows)
+    ]
     table = "\n".join(lines) if rows else nothing_found(diagnosis)
     return "\n\n".join([table, *map(_literal, diagnosis.notes)])
 

@@ -1,5 +1,6 @@
 """Run under torchrun: one training for each step of the hook, in which one rank fails that step."""
 
+import gc
 import json
 import sys
 from contextlib import nullcontext
@@ -64,6 +65,8 @@ def main(config_file, folder):
         }
     )
     # These take most of the time of so small a training.
+    gc.freeze()
+    mock.patch("a2e2_mm.plugin.examination.config_source").start().return_value = None
     mock.patch.object(Runner, "_log_env").start()
     mock.patch.object(Config, "pretty_text", "").start()
     mock.patch("a2e2_mm.views.tensorboard.write").start()

@@ -78,8 +78,15 @@ def test_the_configs_own_tensorboard_backend_is_used(config):
     config.visualizer.vis_backends = [dict(type="TensorboardVisBackend")]
     runner_for(config).train()
     events = events_in(Path(config.work_dir))
-    for tag in ("dota/mAP", "a2e2/collapsed", "a2e2/bias_variance/Kiwi"):
+    ours = "collapsed mislabelled unlabelled undertrained bias_variance/Kiwi label_issues/val/loose"
+    for tag in ("dota/mAP", *(f"a2e2/{name}" for name in ours.split())):
         assert [event.step for event in events.Scalars(tag)] == [1, 2]
+    assert [event.step for event in events.Scalars("a2e2/label_issues/train/missing")] == [2]
+    document = json.loads((Path(config.work_dir) / "diagnosis.json").read_text("utf-8"))
+    assert len(document["losses"]) == 6
+    for loss in document["losses"]:
+        logged = events.Scalars(f"a2e2/map_gain/{loss['kind']}")[-1]
+        assert logged.value == pytest.approx(loss["map_gain"])
 
 
 @pytest.mark.parametrize("validated", [True, False])
@@ -126,7 +133,7 @@ def test_the_val_and_test_loops_diagnose_a_loaded_checkpoint(demo, config, loop,
     config.load_from = str(demo / "epoch_32.pth")
     metrics = getattr(runner_for(config), loop)()
     evidence = Evidence.load(Path(config.work_dir))
-    assert list(metrics)[:3] == ["dota/mAP", "dota/AP50", "a2e2/collapsed"]
+    assert list(metrics)[:2] == ["dota/mAP", "dota/AP50"] and "a2e2/collapsed" in metrics
     assert (evidence.run.split, evidence.run.step) == (loop, 32)
     assert evidence.run.metrics["dota/mAP"] == metrics["dota/mAP"] > 0.3
     assert len(evidence.rois.logits) > 0
@@ -146,6 +153,19 @@ def test_a_failure_is_logged_and_training_goes_on(config, monkeypatch, no_figure
     runner_for(config).train()
     assert (Path(config.work_dir) / "epoch_2.pth").exists()
     assert "ZeroDivisionError" in log_of(config) and "the run goes on" in log_of(config)
+
+
+def test_the_evidence_is_saved_before_a_view_fails_and_beside_the_users_own_report(
+    demo, config, monkeypatch
+):
+    (folder := Path(config.work_dir)).mkdir()
+    (folder / "report.html").write_text("mine")
+    monkeypatch.setattr("a2e2_mm.views.terminal.as_text", lambda *arguments: 1 / 0)
+    config.load_from = str(demo / "epoch_32.pth")
+    metrics = runner_for(config).val()
+    assert Evidence.load(folder / "a2e2").run.metrics == metrics
+    assert (folder / "a2e2/posterior.npz").exists()
+    assert (folder / "report.html").read_text() == "mine"
 
 
 def test_the_hooks_arguments_are_the_settings():
