@@ -22,6 +22,7 @@ _HOMES = {
     "diagnose_labels": "commands.report",
     "evaluate_detections": "commands.evaluate",
     "correct_labels": "commands.correct",
+    "forecast_gains": "commands.forecast",
     "rediagnose": "commands.report",
     "write_remedies": "commands.remedy",
     "compare_runs": "commands.remedy",
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from a2e2_mm.commands.correct import correct_labels as correct_labels
     from a2e2_mm.commands.diagnose import diagnose_checkpoint as diagnose_checkpoint
     from a2e2_mm.commands.evaluate import evaluate_detections as evaluate_detections
+    from a2e2_mm.commands.forecast import forecast_gains as forecast_gains
     from a2e2_mm.commands.predict import predict_images as predict_images
     from a2e2_mm.commands.remedy import compare_runs as compare_runs
     from a2e2_mm.commands.remedy import write_remedies as write_remedies

@@ -14,7 +14,7 @@ LABELLING_TOOLS = ("cvat", "labelme", "dota")
 
 def main(arguments: Sequence[str] | None = None) -> None:
     with as_command():
-        options = vars(_parser().parse_args(arguments))
+        options = _with_overrides(vars(_parser().parse_args(arguments)))
         options.pop("run")(**options)
 
 
@@ -55,6 +55,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     diagnose.add_argument("--seed", type=int, help="of the fit and the samples (default: 0)")
     diagnose.add_argument("--no-posterior", dest="posterior", action="store_false", help="fit none")
+
+    job = "Forecast what more labelled objects would gain."
+    forecast = command("forecast", _diagnosis("forecast_gains"), job)
+    _add_model_arguments(forecast)
+    forecast.add_argument("--objects", type=int, metavar="N", help="say how to spend N new labels")
 
     job = "Diagnose the saved detections of any model."
     evaluate = command("evaluate", _diagnosis("evaluate_detections"), job)
@@ -151,22 +156,26 @@ def _add_verdict_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--min-confusion", type=float, help="share of a class (default: 0.05)")
 
 
-def _diagnose(cfg_options: Sequence[str] = (), local_rank: object = None, **options: Any) -> None:
+def _with_overrides(options: dict[str, Any]) -> dict[str, Any]:
+    if "cfg_options" not in options:
+        return options
     from a2e2_mm.plugin.runtime.loading import parse_overrides
 
-    a2e2_mm.diagnose_checkpoint(cfg_options=parse_overrides(cfg_options), **options)
+    return {**options, "cfg_options": parse_overrides(options["cfg_options"])}
+
+
+def _diagnose(local_rank: object = None, **options: Any) -> None:
+    a2e2_mm.diagnose_checkpoint(**options)
 
     from a2e2_mm.plugin.runtime.ranks import finish_rank
 
     finish_rank()
 
 
-def _predict(cfg_options: Sequence[str] = (), **options: Any) -> None:
-    from a2e2_mm.plugin.runtime.loading import parse_overrides
+def _predict(**options: Any) -> None:
     from a2e2_mm.views.survey import survey_text
 
-    survey = a2e2_mm.predict_images(cfg_options=parse_overrides(cfg_options), **options)
-    _show(survey_text(survey), options)
+    _show(survey_text(a2e2_mm.predict_images(**options)), options)
 
 
 def _diagnosis(function: str) -> Any:

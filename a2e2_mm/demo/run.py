@@ -6,8 +6,10 @@ import os
 from pathlib import Path
 from typing import Any, Callable
 
+import numpy as np
+
 from a2e2_mm.demo.airfield import AIRFIELD, PLANTED
-from a2e2_mm.demo.drawing import draw_airfield
+from a2e2_mm.demo.drawing import draw_airfield, draw_split
 from a2e2_mm.diagnosis.diagnose import diagnose
 from a2e2_mm.diagnosis.result import Diagnosis
 from a2e2_mm.errors import A2E2Error
@@ -52,6 +54,9 @@ def run_demo(
     for source, classes in PLANTED.items():
         say(f"  {source}: {' – '.join(classes)}")
     draw_airfield(AIRFIELD, folder / "data", seed=0)
+    # Images that the tutorial picks from. Their labels stand in for the reader's labelling.
+    pool = [fleet.val_count for fleet in AIRFIELD.fleets]
+    draw_split(AIRFIELD, pool, folder / "pool", np.random.default_rng(2))
     config = demo_config(folder / "data", epochs)
     config.work_dir = str(folder)
     config.dump(str(folder / "config.py"))

@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from a2e2_mm.demo.drawing import draw_airfield
 from a2e2_mm.plugin.runtime.stack import require_stack
 
 require_stack(rotated=True)
+gc.freeze()  # MMEngine collects garbage for each dataset, which is half of a small test's time.
 
 HOOK = dict(custom_imports=dict(imports=["a2e2_mm"]), custom_hooks=[dict(type="A2E2Hook")])
 
