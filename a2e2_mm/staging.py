@@ -31,7 +31,7 @@ RESULTS = {
     r"|label_issues\.csv"
     r"|figures/(quadrants|sizes|densities|excess_cv|bc_against_mi|confusion|losses)\.p(ng|df)",
     "remedies.json": r"(predictions|untreated_gsd)\.json|untreated\.py"
-    r"|(combined|\d+_(collapsed|contested|heterogeneity)_[\w-]*)\.(py|json)",
+    r"|(combined|\d+_(collapsed|contested|heterogeneity|undertrained)_[\w-]*)\.(py|json)",
     "comparison.json": r"comparison\.csv",
     "calibration.json": r"(detections|images)\.csv|pictures/\d+.*\.jpg",
 }

@@ -36,7 +36,7 @@ def before(tmp_path):
 
 def outcomes(before, **after):
     comparison = compare_runs(before, stored(before.parent / "after", four_cases(seed=1, **after)))
-    return {case.source: (case.outcome, case.swallowed) for case in comparison.cases}
+    return {case.source: (case.outcome, case.absorbed) for case in comparison.cases}
 
 
 def test_each_verdict_gets_what_acts_on_it(before, tmp_path):
@@ -143,7 +143,7 @@ def test_one_quantity_alone_confirms_nothing(before, tmp_path):
     assert mi.interval[1] < 0 and mi.outcome == "inconclusive"
 
 
-def test_a_fall_in_mi_from_swallowing_is_flagged(before):
+def test_a_fall_in_mi_from_a_moved_boundary_is_flagged(before):
     assert outcomes(before, contested=(0.4, 0), mi=0.1)["contested"] == ("refuted", "A220")
 
 

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Mapping
 
+import numpy as np
+
 from a2e2_mm.console import warn
 from a2e2_mm.diagnosis.diagnose import diagnose
+from a2e2_mm.diagnosis.forecast import Forecast
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.evidence.records import Evidence
 from a2e2_mm.remedies import configs
@@ -38,6 +43,8 @@ def write_remedies(
     if (folder / "remedies.json").exists() and folder.resolve() in inherited_from:
         raise A2E2Error(f"{folder} holds the config of {run_dir}. Choose another --work-dir.")
     remedies = Planner(diagnose(evidence), times, images).remedies(split_at or {}, control_class)
+    place = shlex.quote(str(run_dir))
+    remedies = [replace(r, command=r.command.replace("DIR", place)) for r in remedies]
     files = configs.config_files(evidence, source, remedies, equal_length)
     if edited := edited_files(folder):
         # A config works only beside its base and its tables, so they all go together.
@@ -55,13 +62,18 @@ def compare_runs(
     *,
     predictions: PathLike | None = None,
 ) -> Comparison:
-    """Judge the predictions in a file, else those of AFTER's remedy, else BEFORE's verdicts."""
+    """Judge the predictions in a file, else those of AFTER's remedy, else BEFORE's verdicts.
+
+    A forecast in BEFORE is checked for each class that has more training objects in AFTER.
+    """
     old, new = Evidence.load(Path(before)), Evidence.load(Path(after))
-    comparison = compare(old, new, _predictions(old, new, predictions))
-    if not comparison.cases:
-        raise A2E2Error("Nothing was predicted to move: BEFORE has no collapsed or contested case.")
     if work_dir is not None:
         claim(Path(work_dir), "comparison.json")
+    forecast = Forecast.load(Path(before))
+    comparison = compare(old, new, _predictions(old, new, predictions), forecast)
+    if not comparison.cases and not comparison.forecast:
+        raise A2E2Error("Nothing was predicted to move: AFTER treats none of BEFORE's verdicts.")
+    if work_dir is not None:
         write_comparison_folder(comparison, Path(work_dir))
     return comparison
 
@@ -73,4 +85,11 @@ def _predictions(before: Evidence, after: Evidence, file: PathLike | None) -> li
     if applied:
         return from_records(applied.get("predictions"), "AFTER's config")
     diagnosis = diagnose(before)
-    return predictions_for(diagnosis.reducible, diagnosis.verdicts)
+    # With no record of a remedy, what differs between the runs shows which verdicts were acted on.
+    sources = ["collapsed", "contested"]
+    if not np.array_equal(before.annotations.label, after.annotations.label):
+        sources += ["mislabelled", "unlabelled"]
+    if after.run.iterations > before.run.iterations:
+        sources += ["undertrained"]
+    treated = [verdict for verdict in diagnosis.verdicts if verdict.source in sources]
+    return predictions_for(treated, diagnosis.verdicts)

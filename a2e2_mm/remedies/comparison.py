@@ -10,17 +10,19 @@ from typing import Any, NamedTuple, Sequence
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from a2e2_mm.diagnosis.forecast import Forecast
 from a2e2_mm.evidence.records import Evidence
 from a2e2_mm.labels.names import class_index
 from a2e2_mm.measure.resampling import MIN_BLOCKS
-from a2e2_mm.remedies.paired import Quantities, Resampled, paired_quantities
+from a2e2_mm.remedies.forecast_check import MORE_DATA, ForecastCheck, check_forecast
+from a2e2_mm.remedies.paired import Quantities, Resampled, evaluated_objects, paired_quantities
 from a2e2_mm.remedies.predictions import MOVES, Prediction
 
 Z_95 = 1.96
 ABSORBED_SHARE = 0.1
 TRADED_SHARE = 0.05
 # A starved class's AP and retention swing with the seed, so they can veto but not confirm.
-DECISIVE = {"collapsed": ("recall",), "contested": ("mi", "confusion"), "heterogeneity": ("ap",)}
+ONLY_VETO = {("collapsed", "ap"), ("collapsed", "retention")}
 
 
 class Scale(NamedTuple):
@@ -64,7 +66,7 @@ class Case:
     source: str
     classes: tuple[str, ...]
     outcome: str  # Of the predictions that it would move, taken together.
-    swallowed: str | None
+    absorbed: str | None  # The class of a pair that is now taken more often for the other.
 
 
 @dataclass(frozen=True)
@@ -73,32 +75,49 @@ class Comparison:
     cases: list[Case]
     observations: list[Observation]
     notes: list[str]
+    forecast: list[ForecastCheck]
 
 
-def compare(before: Evidence, after: Evidence, predictions: Sequence[Prediction]) -> Comparison:
-    judge = _Judge(*paired_quantities(before, after), before.annotations.classes, predictions)
+def compare(
+    before: Evidence,
+    after: Evidence,
+    predictions: Sequence[Prediction],
+    forecast: Forecast | None = None,
+) -> Comparison:
+    old, new = paired_quantities(before, after)
+    judge = _Judge(old, new, before.annotations.classes, predictions)
     observations, cases = [], []
     for (source, classes), group in groupby(predictions, lambda p: (p.source, p.classes)):
         seen = [judge.observe(prediction) for prediction in group]
-        if source in DECISIVE:
-            outcome = _together([row for row in seen if row.predicted in MOVES], DECISIVE[source])
-            cases.append(Case(source, classes, outcome, judge.swallowed(classes)))
+        if moves := [row for row in seen if row.predicted in MOVES]:
+            outcome = _together(moves)
+            cases.append(Case(source, classes, outcome, judge.absorbed(classes)))
             seen = seen if outcome == "confirmed" else list(map(_unsupported, seen))
         observations += seen
     notes = []
-    if before.run.iterations != after.run.iterations:
+    if judge.all_treated:
+        notes.append("Every class was treated, so each change is judged against zero.")
+    elif before.run.iterations != after.run.iterations:
         notes.append(
             f"BEFORE trained for {before.run.iterations} iterations and AFTER for "
             f"{after.run.iterations}. Longer training can help a weak class more than the "
             "untreated ones: `a2e2 remedy --equal-length` rules that out."
         )
+    if evaluated_objects(before) != evaluated_objects(after):
+        notes.append(
+            "The evaluated labels differ, so the table scores both runs on those of AFTER. Each "
+            "run's own metric is on its own labels."
+        )
     metrics = {"before": before.run.metrics, "after": after.run.metrics}
-    return Comparison(metrics, cases, observations, notes)
+    checks = check_forecast(forecast, old, new, before.annotations.classes) if forecast else []
+    return Comparison(metrics, cases, observations, notes, checks)
 
 
-def _together(moves: list[Observation], decisive: Sequence[str]) -> str:
-    deciding = {row.outcome for row in moves if row.quantity in decisive}
-    every = {row.outcome for row in moves}
+def _together(moves: list[Observation]) -> str:
+    # A detector with no posterior has no MI, and is judged without it.
+    measured = [row for row in moves if not math.isnan(row.before + row.after)]
+    deciding = {row.outcome for row in measured if (row.source, row.quantity) not in ONLY_VETO}
+    every = {row.outcome for row in measured}
     if deciding == {"confirmed"} and "refuted" not in every:
         return "confirmed"
     return "refuted" if "refuted" in deciding and "confirmed" not in every else "inconclusive"
@@ -123,6 +142,10 @@ class _Judge:
         for prediction in predictions:
             if prediction.source != "affinity":
                 self.untreated[list(self._labels(prediction.classes))] = False
+        # A longer schedule, or more data of every class, leaves no class as a control.
+        old, new = (run["train_count"].estimate[self.untreated].sum() for run in (before, after))
+        longer = any(prediction.source == "undertrained" for prediction in predictions)
+        self.all_treated = longer or new > MORE_DATA * old
 
     def _labels(self, names: Sequence[str]) -> tuple[int, ...]:
         return tuple(class_index(name, self.classes, lambda _: "The predictions") for name in names)
@@ -138,6 +161,8 @@ class _Judge:
             # In logs, the many pairs near zero would be all noise.
             size = old.estimate + new.estimate + (scale.offset or 0)
             trend, scatter = self._untreated(change, size ** (scale.offset is not None), at)
+        if self.all_treated:  # The others then show only how far a new seed moves a class.
+            trend, scatter = Resampled(np.zeros(()), np.zeros(1)), float(np.nan_to_num(scatter))
         effect, draws = float(own - trend.estimate), change.draws.T[at[::-1]] - trend.draws
         # A new seed moves a class in ways that no resampling shows, but the untreated do.
         margin = Z_95 * math.hypot(draws.std(), scatter)
@@ -148,7 +173,7 @@ class _Judge:
             remark = "there is nothing untreated to judge it against"
         elif self.before["scenes"].estimate[list(at)].min() < MIN_BLOCKS and expected != "shown":
             outcome, remark = "inconclusive", "it rests on fewer than three scenes"
-        elif expected == "down" and (loser := self.swallowed(names)):
+        elif expected == "down" and (loser := self.absorbed(names)):
             outcome, remark = "refuted", f"{loser} is now taken more often for the other class"
         return Observation(
             *prediction,
@@ -182,7 +207,7 @@ class _Judge:
         trend = Resampled(*(np.average(x, axis=-1, weights=weights) for x in changes))
         return trend, math.sqrt(np.average((changes[0] - trend.estimate) ** 2, weights=weights))
 
-    def swallowed(self, names: Sequence[str]) -> str | None:
+    def absorbed(self, names: Sequence[str]) -> str | None:
         """The class of a pair that now loses clearly more of its objects to the other."""
         old, new = self.before["taken"], self.after["taken"]
         for a, b in permutations(self._labels(names), 2):

@@ -82,14 +82,19 @@ def config_files(
         comment=comment, base=[], function="inherit", body=inherit
     )
     for remedy in remedies:
-        if remedy.treatment:
+        if remedy.config:
             files[remedy.config] = _remedy_text(remedy, equal_length)
+        if remedy.treatment:
             files[f"{remedy.name}.json"] = remedy.treatment
     return files
 
 
 def _remedy_text(remedy: Remedy, equal_length: bool) -> str:
-    call = call_text("treat", treatment=Beside(f"{remedy.name}.json"), equal_length=equal_length)
+    if remedy.treatment:
+        table = Beside(f"{remedy.name}.json")
+        call = call_text("treat", treatment=table, equal_length=equal_length)
+    else:
+        call = call_text("lengthen", times=remedy.schedule_times)
     record = {"name": remedy.name, "predictions": as_records(remedy.predictions)}
     return CONFIG.format(
         comment=f"A remedy for {remedy.source}. report.html says what it does.",

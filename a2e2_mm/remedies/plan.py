@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import Mapping, Sequence
+from typing import Any, Mapping, Sequence
 
 import numpy as np
 
@@ -17,9 +17,20 @@ from a2e2_mm.remedies.size_split import fit_two_sizes
 from a2e2_mm.remedies.treatment import SubType, Treatment, image_keys
 
 UNCERTAIN_IMAGES = 50
-AFFINITY_ADVICE = (
-    "More of the same data will not help. What would: finer resolution, another band or view, or "
-    "labels for a part that differs between them. If nobody can tell the crops apart, merge them."
+SCHEDULE_TIMES = 3
+REVIEW = (
+    "Correct the labels first, since no config can undo them. Review the suspected labels in the "
+    "diagnosis's report, save your decisions, and pass that file to `a2e2 correct`. To review "
+    "them in a labelling tool, export their images."
+)
+NEW_INFORMATION = (
+    "More of the same data will not help, since they are alike in {}. What would: finer "
+    "resolution, another band or view, or labels for a part that differs between them. If nobody "
+    "can tell the crops apart, merge the classes."
+)
+NEW_LABELS = (
+    "Label more of {}. Repeated images add no information: they only give these objects more "
+    "weight. If that does not work, only new labels will help."
 )
 
 
@@ -29,7 +40,9 @@ class Remedy:
     source: str
     case: str
     action: str
-    treatment: Treatment | None = None  # None where no config can act.
+    treatment: Treatment | None = None  # What its config does to the training set.
+    schedule_times: int = 1  # How much longer its config trains.
+    command: str = ""  # The step that no config can take. DIR stands for the run's folder.
     epoch_growth: float = 1.0
     exposure: dict[str, float] = field(default_factory=dict)  # How often each class is shown.
     split: dict[str, float] = field(default_factory=dict)
@@ -37,7 +50,8 @@ class Remedy:
 
     @property
     def config(self) -> str:
-        return f"{self.name}.py" if self.treatment else ""
+        """The name of its file, or empty where no config can act."""
+        return f"{self.name}.py" if self.treatment or self.schedule_times > 1 else ""
 
 
 class Planner:
@@ -61,13 +75,21 @@ class Planner:
             raise A2E2Error("A control is a class of one type, split beside a mixed class.")
 
         remedies = []
+        undertrained = [verdict for verdict in verdicts if verdict.source == "undertrained"]
         for verdict in verdicts:
-            if verdict.source == "heterogeneity":
+            source, case = verdict.source, verdict.case
+            if source in ("mislabelled", "unlabelled"):
+                export = "a2e2 report DIR --export cvat"
+                remedies.append(Remedy(source, source, case, REVIEW, command=export))
+            elif source == "affinity":
+                advice = NEW_INFORMATION.format(verdict.shown_by)
+                remedies.append(Remedy(source, source, case, advice))
+            elif source == "heterogeneity":
                 remedies.append(self._split(verdict, stated, control))
-            elif verdict.source == "affinity":
-                remedies.append(Remedy("affinity", "affinity", verdict.case, AFFINITY_ADVICE))
-            else:
-                remedies.append(self._repeat([verdict], verdict.source))
+            elif source != "undertrained":
+                remedies.append(self._repeat([verdict], source))
+            elif verdict is undertrained[0]:  # One longer training serves them all.
+                remedies.append(self._lengthen(undertrained))
         remedies = [
             replace(remedy, name=f"{number}_{remedy.name}_{_file_safe(remedy.case)}")
             for number, remedy in enumerate(remedies, 1)
@@ -83,55 +105,78 @@ class Planner:
         labels = [self.annotations.classes.index(name) for name in verdict.classes]
         if verdict.source == "collapsed":
             return repeats.images_of_class(self.annotations, labels[0])
-        fit = self.measurements.evidence.fit
-        assert fit is not None  # No pair is contested without one.
-        return repeats.most_uncertain_images(fit.close_calls, labels, self.images)
+        if fit := self.measurements.evidence.fit:
+            return repeats.most_uncertain_images(fit.close_calls, labels, self.images)
+        return repeats.fullest_images(self.annotations, labels, self.images)
 
     def _repeat(self, verdicts: Sequence[Verdict], source: str) -> Remedy:
         case = ", ".join(verdict.case for verdict in verdicts)
         images = np.unique(np.concatenate([self._images_for(verdict) for verdict in verdicts]))
         if not len(images):
-            return Remedy(source, source, case, "No training image shows this. Label some first.")
-        which = {"collapsed": "that hold it", "contested": "that are most uncertain"}
+            action = "No training image shows this, so only new labels will help."
+            return Remedy(source, source, case, action, command=verdicts[0].command)
+        names = dict.fromkeys(name for verdict in verdicts for name in verdict.classes)
         exposure = repeats.exposure(self.annotations, images, self.times)
         return Remedy(
             name=source,
             source=source,
             case=case,
             action=(
-                f"Show {len(images)} of the {len(self.keys)} training images {self.times} times an "
-                f"epoch: those {which.get(source, 'of every collapsed and contested case')}."
+                f"{NEW_LABELS.format(', '.join(names))} The config shows {len(images)} of the "
+                f"{len(self.keys)} training images {self.times} times in each epoch."
             ),
             treatment=Treatment(repeats={self.keys[image]: self.times for image in images}),
+            command=verdicts[0].command,
             epoch_growth=1 + (self.times - 1) * len(images) / len(self.keys),
             exposure=dict(zip(self.annotations.classes, exposure.tolist())),
             predictions=predictions_for(verdicts, self.diagnosis.verdicts),
         )
 
-    def _split(self, verdict: Verdict, stated: Mapping[str, float], control: str | None) -> Remedy:
-        sizes, (name,), side = self.measurements.sizes, verdict.classes, verdict.side
-        assert side is not None
-        floor = self.diagnosis.geometry.noise_floor[side]
-        mixture = fit_two_sizes(self._training_sizes(name, side), floor)
-        thresholds = {name: stated.get(name, mixture.threshold)}
-        misassigned = mixture.misassigned(thresholds[name])
-        action = (
-            f"Train those whose {sizes.axis_names[side]} is over {thresholds[name]:.1f} "
-            f"{sizes.unit} as a class of their own, and score both as {name}. Size alone is "
-            f"expected to put {misassigned:.0%} of them in the wrong one."
+    def _lengthen(self, verdicts: Sequence[Verdict]) -> Remedy:
+        return Remedy(
+            name="undertrained",
+            source="undertrained",
+            case=", ".join(verdict.case for verdict in verdicts),
+            action=(
+                f"Train {SCHEDULE_TIMES} times as long before you add data, since the detector "
+                "also fails on its own training objects. If they still fail, raise the resolution."
+            ),
+            schedule_times=SCHEDULE_TIMES,
+            predictions=predictions_for(verdicts, self.diagnosis.verdicts),
         )
+
+    def _split(self, verdict: Verdict, stated: Mapping[str, float], control: str | None) -> Remedy:
+        sizes, (name,) = self.measurements.sizes, verdict.classes
+        side = verdict.side or 0
+        if name in stated or verdict.side is not None:
+            floor = self.diagnosis.geometry.noise_floor[side]
+            mixture = fit_two_sizes(self._training_sizes(name, side), np.nan_to_num(floor))
+            threshold = stated.get(name, mixture.threshold)
+            split = {"threshold": threshold, "misassignment_rate": mixture.misassigned(threshold)}
+            sub_types = [self._larger_than(name, side, threshold)]
+            action = (
+                f"Train those whose {sizes.axis_names[side]} is over {threshold:.1f} {sizes.unit} "
+                f"as a class of their own, and score both as {name}. Size alone is expected to "
+                f"put {split['misassignment_rate']:.0%} of them in the wrong one."
+            )
+        else:
+            assert verdict.sub_types is not None
+            split, sub_types = {}, [self._sub_type(name, "sub-type", verdict.sub_types[1])]
+            action = (
+                f"Train the {sum(map(len, sub_types[0].objects.values()))} training objects that "
+                f"look like its errors as a class of their own, and score both as {name}."
+            )
         if control:
-            median = float(np.median(self._training_sizes(control, side)))
-            thresholds[control] = stated.get(control, median)
-            action += f" As a control, split {control} at {thresholds[control]:.1f} {sizes.unit}."
-        sub_types = [self._sub_type(parent, side, size) for parent, size in thresholds.items()]
+            size = stated.get(control, float(np.median(self._training_sizes(control, side))))
+            sub_types.append(self._larger_than(control, side, size))
+            action += f" As a control, split {control} at {size:.1f} {sizes.unit}."
         return Remedy(
             name="heterogeneity",
             source="heterogeneity",
             case=name,
             action=action,
             treatment=Treatment(sub_types=sub_types),
-            split={"threshold": thresholds[name], "misassignment_rate": misassigned},
+            split=split,
             predictions=predictions_for([verdict], self.diagnosis.verdicts, control),
         )
 
@@ -143,21 +188,26 @@ class Planner:
             raise A2E2Error(f"{name} has too few measured training objects to be split.")
         return values
 
-    def _sub_type(self, name: str, side: int, threshold: float) -> SubType:
-        annotations, sizes = self.annotations, self.measurements.sizes
+    def _larger_than(self, name: str, side: int, threshold: float) -> SubType:
+        sizes = self.measurements.sizes
         values = self._training_sizes(name, side)
         if not values.min() <= threshold < values.max():
             span = f"{values.min():.1f} to {values.max():.1f} {sizes.unit}"
             raise A2E2Error(f"{threshold:g} does not split {name}, whose sizes run from {span}.")
-        parent, large = annotations.classes.index(name), np.zeros(len(annotations.label), bool)
-        large[sizes.row] = (sizes.label == parent) & (sizes.repaired[:, side] > threshold)
-        in_training = (annotations.split == "train")[annotations.image]
-        rows = np.flatnonzero(large[self.measurements.first_sighting] & in_training)
+        own = sizes.label == self.annotations.classes.index(name)
+        return self._sub_type(name, "large", sizes.row[own & (sizes.repaired[:, side] > threshold)])
+
+    def _sub_type(self, name: str, kind: str, members: Any) -> SubType:
+        """The training objects among the rows ``members``, in every patch that shows them."""
+        annotations, first = self.annotations, self.measurements.first_sighting
+        parent = annotations.classes.index(name)
+        wanted = np.isin(first, first[members]) & (annotations.label == parent)
+        rows = np.flatnonzero(wanted & (annotations.split == "train")[annotations.image])
         images = annotations.image[rows]
         objects: dict[str, list[int]] = {}
         for image, position in zip(images, rows - np.searchsorted(annotations.image, images)):
             objects.setdefault(self.keys[image], []).append(int(position))
-        return SubType(f"{name} (large)", parent, objects)
+        return SubType(f"{name} ({kind})", parent, objects)
 
 
 def _file_safe(case: str) -> str:

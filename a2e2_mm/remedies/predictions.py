@@ -12,12 +12,16 @@ from a2e2_mm.labels.text import read_json
 PREDICTIONS_FILE = "predictions.json"
 MOVES = ("up", "down")
 # "shown" is reported and not judged: σ²_b can rise after a cure.
-EXPECTED = {
-    "collapsed": {"recall": "up", "ap": "up", "retention": "up", "bias_variance": "shown"},
-    "contested": {"mi": "down", "confusion": "down", "bc": "same"},
-    "heterogeneity": {"ap": "up"},
-    "affinity": {"confusion": "same", "bc": "same"},
-    "untreated": {"ap": "same"},
+EXPECTED = {  # By a verdict's source and its number of classes.
+    ("mislabelled", 2): {"confusion": "down"},
+    ("unlabelled", 1): {"ap": "up"},
+    ("undertrained", 1): {"ap": "up"},
+    ("undertrained", 2): {"confusion": "down"},
+    ("collapsed", 1): {"recall": "up", "ap": "up", "retention": "up", "bias_variance": "shown"},
+    ("contested", 2): {"mi": "down", "confusion": "down", "bc": "same"},
+    ("heterogeneity", 1): {"ap": "up"},
+    ("affinity", 2): {"confusion": "same", "bc": "same"},
+    ("untreated", 1): {"ap": "same"},
 }
 
 
@@ -34,10 +38,17 @@ def predictions_for(
     """The treated cases should move. Affinity pairs and a control split should not."""
     touched = {name for verdict in treated for name in verdict.classes}
     steady = [v for v in verdicts if v.source == "affinity" and touched.isdisjoint(v.classes)]
-    cases: list[tuple[str, tuple[str, ...]]]
-    cases = [(verdict.source, verdict.classes) for verdict in (*treated, *steady)]
+    cases: list[tuple[str, tuple[str, ...]]] = []
+    for verdict in (*treated, *steady):
+        one_by_one = verdict.source == "unlabelled"
+        groups = [(name,) for name in verdict.classes] if one_by_one else [verdict.classes]
+        cases += [(verdict.source, classes) for classes in groups]
     cases += [("untreated", (control,))] if control else []
-    return [Prediction(*case, *entry) for case in cases for entry in EXPECTED[case[0]].items()]
+    return [
+        Prediction(source, classes, *entry)
+        for source, classes in cases
+        for entry in EXPECTED[source, len(classes)].items()
+    ]
 
 
 def as_records(predictions: Iterable[Prediction]) -> list[dict[str, Any]]:
@@ -48,8 +59,7 @@ def from_records(records: Any, where: object) -> list[Prediction]:
     try:
         predictions = [Prediction(**{**r, "classes": tuple(r["classes"])}) for r in records]
         for source, classes, quantity, expected in predictions:
-            size = 2 if source in ("contested", "affinity") else 1
-            if EXPECTED[source][quantity] != expected or len(classes) != size:
+            if EXPECTED[source, len(classes)][quantity] != expected:
                 raise KeyError(quantity)
     except (KeyError, TypeError):
         raise A2E2Error(f"{where} does not hold predictions from `a2e2 remedy`.") from None

@@ -18,9 +18,18 @@ def images_of_class(annotations: Annotations, label: int) -> np.ndarray:
 def most_uncertain_images(calls: CloseCalls, pair: Sequence[int], count: int) -> np.ndarray:
     """Those whose objects the posterior's samples disagree on most, between these two classes."""
     between = np.isin(calls.label, pair) & np.isin(calls.rival, pair)
-    disagreement = np.bincount(calls.image[between], calls.disagreement[between])
-    richest = np.argsort(-disagreement, kind="stable")[:count]
-    return np.sort(richest[disagreement[richest] > 0])
+    return _highest(np.bincount(calls.image[between], calls.disagreement[between]), count)
+
+
+def fullest_images(annotations: Annotations, pair: Sequence[int], count: int) -> np.ndarray:
+    """Those with the most objects of the two classes, for a detector with no posterior."""
+    rows = _trained_on(annotations) & np.isin(annotations.label, pair)
+    return _highest(np.bincount(annotations.image[rows]), count)
+
+
+def _highest(by_image: np.ndarray, count: int) -> np.ndarray:
+    top = np.argsort(-by_image, kind="stable")[:count]
+    return np.sort(top[by_image[top] > 0])
 
 
 def exposure(annotations: Annotations, images: np.ndarray, times: int) -> np.ndarray:
