@@ -7,16 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Iterable, Sequence
 
+from a2e2_mm.console import warn
 from a2e2_mm.diagnosis.diagnose import diagnose
 from a2e2_mm.diagnosis.result import Diagnosis
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.evidence.moved import with_images_in
 from a2e2_mm.evidence.records import EVIDENCE_FILE, Evidence
+from a2e2_mm.labels.export import TOOLS, export_labels
 from a2e2_mm.labels.gsd import read_gsd
 from a2e2_mm.labels.images import with_image_paths
 from a2e2_mm.labels.reading import read_labels
 from a2e2_mm.settings import MODEL_SETTINGS, PathLike, Settings
-from a2e2_mm.staging import claim
+from a2e2_mm.staging import claim, staged
 from a2e2_mm.views.directory import write_directory
 
 
@@ -47,11 +49,13 @@ def rediagnose(
     work_dir: PathLike | None = None,
     *,
     images: PathLike | None = None,
+    export: str | None = None,
     **options: Any,
 ) -> Diagnosis:
     """Verdicts and report again from stored evidence, in place unless ``work_dir`` is given.
 
     ``images`` is a folder that holds the run's images, if they are no longer where they were.
+    ``export`` is a labelling tool, for which the images with suspected labels are written.
     """
     evidence = Evidence.load(Path(run_dir))
     if images is not None:
@@ -60,8 +64,27 @@ def rediagnose(
     for name in MODEL_SETTINGS:
         if getattr(settings, name) != getattr(evidence.settings, name):
             raise A2E2Error(f"Changing {name} takes the model: run `a2e2 diagnose` again.")
-    claim(Path(work_dir or run_dir), "diagnosis.json")
-    return diagnose_into(work_dir or run_dir, replace(evidence, settings=settings))
+    if export not in (None, *TOOLS):
+        raise A2E2Error(f"export must be one of {', '.join(TOOLS)}, not {export!r}.")
+    folder = Path(work_dir or run_dir)
+    claim(folder, "diagnosis.json")
+    diagnosis = diagnose_into(folder, replace(evidence, settings=settings))
+    if export is not None:
+        _export_suspects(diagnosis, export, folder / f"export-{export}")
+    return diagnosis
+
+
+def _export_suspects(diagnosis: Diagnosis, tool: str, folder: Path) -> None:
+    images = dict.fromkeys(issue.image_index for issue in diagnosis.label_issues)
+    if not images:
+        warn("No label is suspected, so there is nothing to export.")
+        return
+    with staged(folder, result="export") as scratch:
+        steps = export_labels(diagnosis.measurements.evidence.annotations, images, tool, scratch)
+    warn(
+        f"{folder} has the {len(images)} images with suspected labels, which label_issues.csv "
+        f"lists. {steps}"
+    )
 
 
 def diagnose_into(work_dir: PathLike | None, evidence: Evidence) -> Diagnosis:

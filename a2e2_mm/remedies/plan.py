@@ -17,7 +17,7 @@ from a2e2_mm.remedies.size_split import fit_two_sizes
 from a2e2_mm.remedies.treatment import SubType, Treatment, image_keys
 
 UNCERTAIN_IMAGES = 50
-SCHEDULE_TIMES = 3
+SCHEDULE_TIMES = 2
 REVIEW = (
     "Correct the labels first, since no config can undo them. Review the suspected labels in the "
     "diagnosis's report, save your decisions, and pass that file to `a2e2 correct`. To review "
@@ -138,7 +138,7 @@ class Planner:
             source="undertrained",
             case=", ".join(verdict.case for verdict in verdicts),
             action=(
-                f"Train {SCHEDULE_TIMES} times as long before you add data, since the detector "
+                "Train twice as long before you add data, since the detector "
                 "also fails on its own training objects. If they still fail, raise the resolution."
             ),
             schedule_times=SCHEDULE_TIMES,
