@@ -190,7 +190,7 @@ def main() -> None:
     try:
         (check_cuda if options.check_cuda else install)(stack)
     except BuildError as problem:
-        sys.exit(f"The set-up failed: {problem}. It needs a C++ compiler, found as c++ or $CXX.")
+        sys.exit(f"The set-up failed: {problem}. It uses the C++ compiler c++, or else $CXX.")
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ def compiled_with(source: Path) -> list[Path]:
 
 def main(arguments: list[str]) -> None:
     nvcc = str(Path(os.environ["CUDA_HOME"]) / "bin" / "nvcc")
-    source = arguments.index("-c") + 1
+    source = next(at for at, argument in enumerate(arguments) if argument.endswith(".cu"))
     joined = Path(arguments[arguments.index("-o") + 1]).with_suffix(".cu")
     members = compiled_with(Path(arguments[source]))
     joined.write_text("".join(f'#include "{member}"\n' for member in members))
