@@ -6,12 +6,19 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from a2e2_mm import A2E2Error, Settings, compare_runs, write_remedies
+from a2e2_mm import A2E2Error, Settings, compare_runs, diagnose, write_remedies
 from a2e2_mm.cli import main
+from a2e2_mm.diagnosis.forecast import Forecast, Gain, Outlook
 from a2e2_mm.evidence.config_source import ConfigSource, file_hash
 from a2e2_mm.evidence.records import Run
+from a2e2_mm.remedies.comparison import compare
+from a2e2_mm.remedies.forecast_check import check_forecast
+from a2e2_mm.remedies.paired import Resampled
+from a2e2_mm.remedies.plan import Planner
+from a2e2_mm.remedies.predictions import Prediction
 from a2e2_mm.remedies.size_split import fit_two_sizes
 from a2e2_mm.views.directory import save_evidence
+from benchmarks.synthetic import synthetic_evidence
 from tests.cases import PAPER_KINDS, four_cases
 
 CONFIG = dict(
@@ -25,7 +32,9 @@ CONFIG = dict(
 
 def stored(folder, evidence):
     folder.mkdir()
-    replace(evidence, run=replace(evidence.run, config=repr(CONFIG))).save(folder / "evidence.npz")
+    replace(evidence, run=replace(evidence.run, config=ConfigSource.of(CONFIG))).save(
+        folder / "evidence.npz"
+    )
     return folder
 
 
@@ -55,6 +64,36 @@ def test_each_verdict_gets_what_acts_on_it(before, tmp_path):
     assert "the/diagnosed/run" not in (tmp_path / "out/untreated.py").read_text()
     predicted = json.loads((tmp_path / "out/predictions.json").read_text())["predictions"]
     assert {entry["expected"] for entry in predicted["combined"]} == {"up", "down", "same", "shown"}
+
+
+def test_labels_are_reviewed_a_schedule_is_lengthened_and_looks_split_a_class():
+    diagnosis = diagnose(four_cases())
+    labels, some = diagnosis.measurements.evidence.annotations, diagnosis.verdicts[0]
+    rows = np.flatnonzero(labels.label == 0)
+    verdicts = [
+        replace(some, source="mislabelled", classes=("A220", "A321")),
+        replace(some, source="undertrained", classes=("A330",)),
+        replace(some, source="undertrained", classes=("A350", "other")),
+        replace(
+            some,
+            source="heterogeneity",
+            classes=("Boeing737",),
+            side=None,
+            sub_types=(rows[::2].tolist(), rows[1::2].tolist()),
+        ),
+    ]
+    review, longer, split = Planner(replace(diagnosis, verdicts=verdicts), 10, None).remedies(
+        {}, None
+    )
+    assert not review.config and "--export" in review.command
+    assert longer.config and [p.quantity for p in longer.predictions] == ["ap", "confusion"]
+    (sub_type,) = split.treatment.sub_types
+    found = [
+        np.flatnonzero(labels.image_names[labels.image] == key[:-4])[position]
+        for key, positions in sub_type.objects.items()
+        for position in positions
+    ]
+    assert found == [row for row in rows[1::2] if labels.split[labels.image[row]] == "train"]
 
 
 def test_remedy_twice_leaves_no_stale_config_and_loses_no_edit(before, tmp_path):
@@ -131,6 +170,53 @@ def test_the_estimated_split_finds_the_planted_one():
 def test_a_cure_is_confirmed(before):
     found = outcomes(before, lost=0.3, contested=(0.05, 0.05), mi=0.18)
     assert found == {"collapsed": ("confirmed", None), "contested": ("confirmed", None)}
+
+
+def judged(before, after, *prediction):
+    (row,) = compare(before, after, [Prediction(*prediction)]).observations
+    return row
+
+
+def test_a_longer_schedule_is_judged_against_zero_since_it_treats_every_class():
+    def run(share, seed):
+        names = [kind.name for kind in PAPER_KINDS]
+        return synthetic_evidence(
+            PAPER_KINDS, dict.fromkeys(zip(names, names[1:] + names[:1]), share), {}, seed=seed
+        )
+
+    runs, pair = (run(0.4, 0), run(0.05, 1)), ("A220", "A321")
+    assert judged(*runs, "undertrained", pair, "confusion", "down").outcome == "confirmed"
+    assert judged(*runs, "contested", pair, "confusion", "down").outcome != "confirmed"
+
+
+def test_runs_are_both_scored_on_the_corrected_labels():
+    before, after = four_cases(), four_cases(seed=1)
+    label = before.annotations.label.copy()
+    wrong = np.flatnonzero(before.truth.label == 0)[::2]
+    label[before.truth.row[wrong]] = 1
+    mislabelled = replace(
+        before,
+        annotations=replace(before.annotations, label=label),
+        truth=replace(before.truth, label=label[before.truth.row]),
+    )
+    prediction = "unlabelled", ("Boeing737",), "ap", "up"
+    assert (
+        judged(mislabelled, after, *prediction).before == judged(before, after, *prediction).before
+    )
+
+
+@pytest.mark.parametrize(("gain", "outcome"), [(0.02, "above"), (0.6, "within"), (3, "below")])
+def test_a_forecast_is_checked_at_the_amount_of_data_that_was_added(gain, outcome):
+    gains = [Gain(2, gain / 2, 0, (0, gain)), Gain(4, gain, 0, (gain / 2, 2 * gain))]
+    outlooks = [Outlook((name,), 100, 0.5, 0.9, gains) for name in "ab"]
+    forecast = Forecast(0.5, outlooks[0], outlooks, [], [])
+    before, after = (
+        {"ap": Resampled(np.array(ap), None), "train_count": Resampled(np.array(count), None)}
+        for ap, count in (([0.4, 0.5], [100, 100]), ([0.9, 0.5], [283, 100]))
+    )
+    (check,) = check_forecast(forecast, before, after, ["a", "b"])
+    assert (check.name, check.observed, check.outcome) == ("a", 0.5, outcome)
+    assert check.forecast == pytest.approx(0.75 * gain, rel=0.01)
 
 
 def test_a_new_seed_alone_confirms_nothing(before):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Mapping
@@ -20,6 +19,7 @@ from a2e2_mm.remedies.plan import Planner, Remedy
 from a2e2_mm.remedies.predictions import Prediction, from_records, predictions_for, read_predictions
 from a2e2_mm.settings import PathLike
 from a2e2_mm.staging import claim, edited_files, set_aside
+from a2e2_mm.views.formatting import command_in
 from a2e2_mm.views.remedies import write_comparison_folder, write_remedies_folder
 
 
@@ -43,14 +43,14 @@ def write_remedies(
     if (folder / "remedies.json").exists() and folder.resolve() in inherited_from:
         raise A2E2Error(f"{folder} holds the config of {run_dir}. Choose another --work-dir.")
     remedies = Planner(diagnose(evidence), times, images).remedies(split_at or {}, control_class)
-    place = shlex.quote(str(run_dir))
-    remedies = [replace(r, command=r.command.replace("DIR", place)) for r in remedies]
+    remedies = [replace(r, command=command_in(r.command, Path(run_dir))) for r in remedies]
     files = configs.config_files(evidence, source, remedies, equal_length)
     if edited := edited_files(folder):
         # A config works only beside its base and its tables, so they all go together.
         set_aside(folder, f"{edited[0]} may hold edits of your own")
-    write_remedies_folder(remedies, files, equal_length, folder)
-    for caution in configs.cautions(source):
+    cautions = configs.cautions(source)
+    write_remedies_folder(remedies, files, cautions, equal_length, folder)
+    for caution in cautions:
         warn(caution)
     return remedies
 

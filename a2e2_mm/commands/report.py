@@ -9,6 +9,7 @@ from typing import Any, Iterable, Sequence
 
 from a2e2_mm.console import warn
 from a2e2_mm.diagnosis.diagnose import diagnose
+from a2e2_mm.diagnosis.forecast import Forecast
 from a2e2_mm.diagnosis.result import Diagnosis
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.evidence.moved import with_images_in
@@ -66,9 +67,9 @@ def rediagnose(
             raise A2E2Error(f"Changing {name} takes the model: run `a2e2 diagnose` again.")
     if export not in (None, *TOOLS):
         raise A2E2Error(f"export must be one of {', '.join(TOOLS)}, not {export!r}.")
-    folder = Path(work_dir or run_dir)
+    folder, forecast = Path(work_dir or run_dir), Forecast.load(Path(run_dir))
     claim(folder, "diagnosis.json")
-    diagnosis = diagnose_into(folder, replace(evidence, settings=settings))
+    diagnosis = diagnose_into(folder, replace(evidence, settings=settings), forecast)
     if export is not None:
         _export_suspects(diagnosis, export, folder / f"export-{export}")
     return diagnosis
@@ -87,9 +88,12 @@ def _export_suspects(diagnosis: Diagnosis, tool: str, folder: Path) -> None:
     )
 
 
-def diagnose_into(work_dir: PathLike | None, evidence: Evidence) -> Diagnosis:
+def diagnose_into(
+    work_dir: PathLike | None, evidence: Evidence, forecast: Forecast | None = None
+) -> Diagnosis:
     gsd = read_gsd(evidence.settings.gsd, evidence.annotations)
     diagnosis = diagnose(replace(evidence, settings=replace(evidence.settings, gsd=gsd)))
+    diagnosis = replace(diagnosis, forecast=forecast)
     if work_dir is not None:
         write_directory(diagnosis, Path(work_dir))
     return diagnosis

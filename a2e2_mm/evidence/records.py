@@ -72,7 +72,6 @@ class Run:
     iterations: int = 0
     checkpoint: str | None = None
     metrics: dict[str, Any] = field(default_factory=dict)
-    eleven_point_ap: bool = True
     no_posterior: str | None = None  # Why there is none.
     config: ConfigSource | None = None  # For remedies to inherit.
     ap_rule: ApRule = "11-point"  # How the user's metric matches and integrates.
@@ -80,11 +79,15 @@ class Run:
     def __post_init__(self) -> None:
         if self.checkpoint:
             object.__setattr__(self, "checkpoint", without_credentials(self.checkpoint))
-        if isinstance(self.config, str):  # Format 1 holds the whole config, with its secrets.
-            object.__setattr__(self, "config", ConfigSource.from_text(self.config))
-        if not self.eleven_point_ap and self.ap_rule == "11-point":
-            object.__setattr__(self, "ap_rule", "area")
-        object.__setattr__(self, "eleven_point_ap", self.ap_rule == "11-point")
+
+    @classmethod
+    def from_format_1(cls, eleven_point_ap: bool = True, config: Any = None, **fields: Any) -> Run:
+        """It holds the text of the whole config, with its secrets."""
+        fields.setdefault("ap_rule", "11-point" if eleven_point_ap else "area")
+        source = ConfigSource.from_text(config) if isinstance(config, str) else config
+        return cls(config=source, **fields)
+
+    from_format_2 = from_format_1
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,10 @@ def paired_quantities(before: Evidence, after: Evidence) -> tuple[Quantities, Qu
         raise A2E2Error(f"These runs cannot be compared: {problem}.")
     shared = ("score_threshold", "iou_threshold", "axes")
     settings = replace(after.settings, **{name: getattr(before.settings, name) for name in shared})
-    run = replace(after.run, ap_rule=before.run.ap_rule, eleven_point_ap=before.run.eleven_point_ap)
+    run = replace(
+        after.run,
+        ap_rule=before.run.ap_rule,
+    )
     after = replace(after, settings=settings, run=run)
     if evaluated_objects(before) != evaluated_objects(after):
         before = _on_the_labels_of(after, before)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from a2e2_mm.diagnosis.forecast import FORECAST_FILE
 from a2e2_mm.diagnosis.result import Diagnosis
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.evidence.archive import flattened
@@ -23,6 +24,8 @@ def write_directory(diagnosis: Diagnosis, folder: Path, posterior: Posterior | N
     with staged(folder) as scratch:
         if not saved:
             evidence.save(scratch / EVIDENCE_FILE)  # Its settings change together with the views.
+        if diagnosis.forecast:
+            diagnosis.forecast.save(scratch)
         write_diagnosis(diagnosis, scratch, folder)
 
 
@@ -43,7 +46,7 @@ def save_evidence(evidence: Evidence, folder: Path, posterior: Posterior | None 
         if posterior is not None:
             posterior.save(scratch / POSTERIOR_FILE)
         if why:
-            still_valid = [POSTERIOR_FILE, "forecast.json"] if same else []
+            still_valid = [POSTERIOR_FILE, FORECAST_FILE] if same else []
             set_aside(folder, why, also=(EVIDENCE_FILE, POSTERIOR_FILE), but=still_valid)
     return True
 

@@ -21,17 +21,26 @@ NOTHING_TO_DO = "No verdict calls for a remedy."
 QUANTITIES = {"ap": "AP", "bias_variance": "σ²_b", "mi": "MI", "bc": "BC"}
 PREDICTED = {"up": "rises", "down": "falls", "same": "stays", "shown": "–"}
 COLUMNS = ("case", "quantity", "predicted", "observed", "beyond the untreated (95%)", "outcome")
+FORECAST_COLUMNS = ("class", "times the data", "forecast gain in AP (90%)", "observed", "outcome")
 
 
 def remedies_text(remedies: Sequence[Remedy]) -> str:
-    rows = [(r.case, r.source, r.action, f"{r.name}.py" if r.treatment else "–") for r in remedies]
-    return table(("case", "source", "action", "config"), rows) + "\n" if rows else NOTHING_TO_DO
+    if not remedies:
+        return NOTHING_TO_DO
+    rows = [(r.case, r.source, r.action, r.config or "–") for r in remedies]
+    commands = dict.fromkeys(f"  {remedy.command}" for remedy in remedies if remedy.command)
+    steps = ["For the steps that no config can take:", *commands] if commands else []
+    return "\n".join([table(("case", "source", "action", "config"), rows), *steps, ""])
 
 
 def write_remedies_folder(
-    remedies: Sequence[Remedy], files: Mapping[str, Any], equal_length: bool, folder: Path
+    remedies: Sequence[Remedy],
+    files: Mapping[str, Any],
+    cautions: Sequence[str],
+    equal_length: bool,
+    folder: Path,
 ) -> None:
-    predictions = {r.name: as_records(r.predictions) for r in remedies if r.treatment}
+    predictions = {r.name: as_records(r.predictions) for r in remedies if r.config}
     own_files = ("treatment", "predictions")
     summary = [{k: v for k, v in vars(r).items() if k not in own_files} for r in remedies]
     with staged(folder) as scratch:
@@ -41,11 +50,12 @@ def write_remedies_folder(
             else:
                 write_json(strict(content), scratch / name)
         write_json(_document(predictions=predictions), scratch / PREDICTIONS_FILE)
-        write_json(_document(remedies=summary), scratch / "remedies.json")
+        write_json(_document(remedies=summary, notes=cautions), scratch / "remedies.json")
         write_page(
             "remedies",
             scratch,
             remedies=remedies,
+            cautions=cautions,
             place=folder,
             equal_length=equal_length,
             quantities=QUANTITIES,
@@ -57,7 +67,9 @@ def write_remedies_folder(
 def comparison_text(comparison: Comparison) -> str:
     rows = [(*row[:-2], ": ".join(filter(None, row[-2:]))) for row in _rows(comparison)]
     cases = (f"{' – '.join(c.classes)} ({c.source}): {c.outcome}" for c in comparison.cases)
-    parts = [_metrics(comparison), table(COLUMNS, rows), "\n".join(cases), *comparison.notes]
+    tables = (COLUMNS, rows), (FORECAST_COLUMNS, _forecast_rows(comparison))
+    judged, forecast = (table(columns, own) if own else "" for columns, own in tables)
+    parts = [_metrics(comparison), judged, "\n".join(cases), forecast, *comparison.notes]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -66,8 +78,16 @@ def write_comparison_folder(comparison: Comparison, folder: Path) -> None:
     with staged(folder) as scratch:
         write_json(_document(**vars(comparison)), scratch / "comparison.json")
         write_csv(scratch / "comparison.csv", (*COLUMNS, "remark"), rows)
-        values = dict(comparison=comparison, metrics=_metrics(comparison), columns=COLUMNS)
-        write_page("comparison", scratch, rows=rows, **values)
+        write_page(
+            "comparison",
+            scratch,
+            comparison=comparison,
+            metrics=_metrics(comparison),
+            columns=COLUMNS,
+            rows=rows,
+            forecast_columns=FORECAST_COLUMNS,
+            forecast_rows=_forecast_rows(comparison),
+        )
 
 
 def _document(**parts: Any) -> Any:
@@ -91,6 +111,19 @@ def _rows(comparison: Comparison) -> list[tuple[str, ...]]:
             seen.remark or "",
         )
         for seen in comparison.observations
+    ]
+
+
+def _forecast_rows(comparison: Comparison) -> list[tuple[str, ...]]:
+    return [
+        (
+            check.name,
+            f"{check.times:.1f}",
+            "{:+.3f} ({:+.3f} to {:+.3f})".format(check.forecast, *check.interval),
+            f"{check.observed:+.3f}",
+            check.outcome,
+        )
+        for check in comparison.forecast
     ]
 
 

@@ -142,6 +142,19 @@ def test_a_switch_of_pipeline_and_a_class_aware_sampler_work(home, remedy, label
     assert sorted(drawn) == sorted(labels)
 
 
+def test_a_longer_schedule_keeps_its_shape(home):
+    steps = [
+        dict(type="LinearLR", by_epoch=False, begin=0, end=500),
+        dict(type="MultiStepLR", begin=0, end=12, milestones=[8, 11], gamma=0.1),
+    ]
+    options = {"param_scheduler": steps, "train_cfg.max_epochs": 12}
+    longer = Remedy("longer", "undertrained", "", "", schedule_times=2)
+    config = load_config(remedy_config(home, longer, options))
+    warm_up, decay = config.param_scheduler
+    assert (config.train_cfg.max_epochs, warm_up.end, decay.end) == (24, 1000, 24)
+    assert (decay.milestones, decay.gamma) == ([16, 22], 0.1)
+
+
 def test_a_remedy_for_labels_that_have_changed_is_refused(home):
     described = load_config(remedy_config(home, RELABEL)).train_dataloader.dataset
     labels = home / "data/train/annfiles/train0.txt"
