@@ -47,7 +47,7 @@ def _why_incomparable(before: Evidence, after: Evidence) -> str | None:
         lists = (list(run.annotations.classes) for run in (before, after))
         return "BEFORE has the classes {} and AFTER has {}".format(*lists)
     old, new = evaluated_objects(before), evaluated_objects(after)
-    same_images = np.array_equal(*(_evaluated_images(run)[1] for run in (before, after)))
+    same_images = np.array_equal(_evaluated_images(before)[1], _evaluated_images(after)[1])
     if not same_images or 2 * len(old & new) < len(old):
         return "they were scored on different images or labels. Diagnose both on one split"
     if before.settings.prior_precision != after.settings.prior_precision:

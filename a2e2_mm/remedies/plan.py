@@ -12,7 +12,7 @@ from a2e2_mm.diagnosis.result import Diagnosis, Verdict
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.labels.names import class_index
 from a2e2_mm.remedies import repeats
-from a2e2_mm.remedies.predictions import Prediction, predictions_for
+from a2e2_mm.remedies.predictions import Prediction, Treated, predictions_for
 from a2e2_mm.remedies.size_split import fit_two_sizes
 from a2e2_mm.remedies.treatment import SubType, Treatment, image_keys
 
@@ -69,9 +69,8 @@ class Planner:
         stated = {self._known(name, "split_at"): size for name, size in split_at.items()}
         mixed = [v.classes[0] for v in verdicts if v.source == "heterogeneity"]
         control = control and self._known(control, "control_class")
-        if unjudged := [name for name in stated if name not in (*mixed, control)]:
-            raise A2E2Error(f"{unjudged[0]} has no heterogeneity verdict, so it is not split.")
-        if control and (control in mixed or not mixed):
+        unjudged = [name for name in stated if name not in (*mixed, control)]
+        if control and (control in mixed or not mixed + unjudged):
             raise A2E2Error("A control is a class of one type, split beside a mixed class.")
 
         remedies = []
@@ -85,11 +84,12 @@ class Planner:
                 advice = NEW_INFORMATION.format(verdict.shown_by)
                 remedies.append(Remedy(source, source, case, advice))
             elif source == "heterogeneity":
-                remedies.append(self._split(verdict, stated, control))
+                remedies.append(self._split(verdict.classes[0], stated, control, verdict))
             elif source != "undertrained":
                 remedies.append(self._repeat([verdict], source))
             elif verdict is undertrained[0]:  # One longer training serves them all.
                 remedies.append(self._lengthen(undertrained))
+        remedies += [self._split(name, stated, control) for name in unjudged]
         remedies = [
             replace(remedy, name=f"{number}_{remedy.name}_{_file_safe(remedy.case)}")
             for number, remedy in enumerate(remedies, 1)
@@ -145,10 +145,18 @@ class Planner:
             predictions=predictions_for(verdicts, self.diagnosis.verdicts),
         )
 
-    def _split(self, verdict: Verdict, stated: Mapping[str, float], control: str | None) -> Remedy:
-        sizes, (name,) = self.measurements.sizes, verdict.classes
-        side = verdict.side or 0
-        if name in stated or verdict.side is not None:
+    def _split(
+        self,
+        name: str,
+        stated: Mapping[str, float],
+        control: str | None,
+        verdict: Verdict | None = None,
+    ) -> Remedy:
+        """By size where the user states one or size shows the sub-types, else by their looks."""
+        sizes, shown = self.measurements.sizes, verdict.side if verdict else None
+        spread = self.diagnosis.classes[self.annotations.classes.index(name)].cv
+        side = int(np.argmax(spread)) if shown is None else shown
+        if name in stated or shown is not None:
             floor = self.diagnosis.geometry.noise_floor[side]
             mixture = fit_two_sizes(self._training_sizes(name, side), np.nan_to_num(floor))
             threshold = stated.get(name, mixture.threshold)
@@ -160,7 +168,7 @@ class Planner:
                 f"put {split['misassignment_rate']:.0%} of them in the wrong one."
             )
         else:
-            assert verdict.sub_types is not None
+            assert verdict and verdict.sub_types
             split, sub_types = {}, [self._sub_type(name, "sub-type", verdict.sub_types[1])]
             action = (
                 f"Train the {sum(map(len, sub_types[0].objects.values()))} training objects that "
@@ -177,7 +185,9 @@ class Planner:
             action=action,
             treatment=Treatment(sub_types=sub_types),
             split=split,
-            predictions=predictions_for([verdict], self.diagnosis.verdicts, control),
+            predictions=predictions_for(
+                [Treated("heterogeneity", (name,))], self.diagnosis.verdicts, control
+            ),
         )
 
     def _training_sizes(self, name: str, side: int) -> np.ndarray:

@@ -32,14 +32,22 @@ class Prediction(NamedTuple):
     expected: str
 
 
+class Treated(NamedTuple):
+    """A case that is treated, with or without a verdict."""
+
+    source: str
+    classes: tuple[str, ...]
+
+
 def predictions_for(
-    treated: Sequence[Verdict], verdicts: Sequence[Verdict], control: str | None = None
+    treated: Sequence[Verdict | Treated], verdicts: Sequence[Verdict], control: str | None = None
 ) -> list[Prediction]:
     """The treated cases should move. Affinity pairs and a control split should not."""
     touched = {name for verdict in treated for name in verdict.classes}
     steady = [v for v in verdicts if v.source == "affinity" and touched.isdisjoint(v.classes)]
     cases: list[tuple[str, tuple[str, ...]]] = []
-    for verdict in (*treated, *steady):
+    every: list[Verdict | Treated] = [*treated, *steady]
+    for verdict in every:
         one_by_one = verdict.source == "unlabelled"
         groups = [(name,) for name in verdict.classes] if one_by_one else [verdict.classes]
         cases += [(verdict.source, classes) for classes in groups]
