@@ -1,0 +1,89 @@
+"""Score any method's remedies for one diagnosed training against what the others showed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+from typing import Iterator, NamedTuple, Sequence
+
+import numpy as np
+
+from a2e2_mm import Diagnosis, Evidence, diagnose
+from a2e2_mm.measure.measurements import take_measurements
+from benchmarks.real.labels import SPLITS, read_split
+from benchmarks.verdicts.experiments import DIAGNOSED, SEEDS, TRAININGS, Training
+from benchmarks.verdicts.outcomes import REMEDIES, Answer, Outcomes
+
+
+class Trial(NamedTuple):
+    training: Training
+    diagnosis: Diagnosis
+    outcomes: Outcomes
+
+
+def trial(training: Training, data: Path) -> Trial:
+    experiment, evidence = training.experiment, training.evidence(data)
+
+    def matrices(schedule: str) -> list[np.ndarray]:
+        runs = (t for t in TRAININGS if (t.experiment, t.schedule) == (experiment, schedule))
+        return [take_measurements(run.evidence(data)).outcomes.confusion.matrix for run in runs]
+
+    seeds, labels = matrices(DIAGNOSED), evidence.annotations
+    original = {split: read_split(data, experiment.data_set, split) for split in SPLITS}
+    places = zip(labels.split[labels.image], labels.image_names[labels.image], labels.line)
+    true_names = np.array([original[split][image][line - 1].name for split, image, line in places])
+    own, treated = seeds[SEEDS.index(training.seed)], (matrices("full"), matrices("long"))
+    outcomes = Outcomes(experiment, labels.classes, own, seeds, *treated, true_names)
+    return Trial(training, diagnose(evidence), outcomes)
+
+
+def our_answers(diagnosis: Diagnosis) -> list[Answer]:
+    """The label benchmark scores missing labels, so `unlabelled` is left out here."""
+    return [
+        Answer(REMEDIES[verdict.source], frozenset(verdict.classes), verdict.sub_types)
+        for verdict in diagnosis.prescribed
+        if verdict.source != "unlabelled"
+    ]
+
+
+def answers_from_detections(diagnosis: Diagnosis) -> list[Answer]:
+    """From what `a2e2 evaluate` has: labels and detections."""
+    full = diagnosis.measurements.evidence
+    return our_answers(
+        diagnose(Evidence(full.annotations, full.settings, full.run, full.truth, full.detections))
+    )
+
+
+def faults(outcomes: Outcomes, answers: Sequence[Answer]) -> Iterator[tuple[str, frozenset]]:
+    """Each remedy that was not borne out, and each case that got none.
+
+    A plant needs a remedy of its own. Any other case is also answered by a remedy for one of its
+    classes, or for a pair that its class is in.
+    """
+    yield from ((f"wrong: {a.remedy}", a.case) for a in answers if not outcomes.bears_out(a))
+    answered, planted = {answer.case for answer in answers}, outcomes.planted()
+    for case in outcomes.cases():
+        related = any(case <= other or other <= case for other in answered)
+        if not (case in answered if case in planted else related):
+            yield "no remedy", case
+
+
+def tally(outcomes: Outcomes, answers: Sequence[Answer]) -> Counter:
+    names, between = outcomes.classes, outcomes.matrix[:-1, :-1].copy()
+    np.fill_diagonal(between, 0)
+    covered = np.zeros(between.shape, bool)
+    for answer in answers:
+        member = np.isin(names, list(answer.case))
+        covered |= member | member[:, None] if len(answer.case) == 1 else member & member[:, None]
+    kinds = [kind for kind, _ in faults(outcomes, answers)]
+    named = {(answer.case, answer.remedy) for answer in answers if outcomes.bears_out(answer)}
+    return Counter(
+        remedies=len(answers),
+        wrong=len(kinds) - kinds.count("no remedy"),
+        cases=len(outcomes.cases()),
+        unanswered=kinds.count("no remedy"),
+        plants=len(outcomes.planted()),
+        named=len(named & set(outcomes.planted().items())),
+        between=int(between.sum()),
+        covered=int(between[covered].sum()),
+    )
