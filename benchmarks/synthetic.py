@@ -1,15 +1,15 @@
-"""Evidence with chosen sizes, confusions and doubts, made with no detector. Tests use it too."""
+"""Evidence with chosen sizes, confusions and MI, made with no detector. Tests use it too."""
 
 from __future__ import annotations
 
-from typing import Any, Mapping, NamedTuple, Sequence
+from typing import Any, Collection, Mapping, NamedTuple, Sequence
 
 import numpy as np
 from scipy.optimize import brentq
 
 from a2e2_mm.demo.drawing import BOX
 from a2e2_mm.evidence.posterior import CloseCalls, Fit
-from a2e2_mm.evidence.records import Detections, Evidence, Rois, Run, Truth
+from a2e2_mm.evidence.records import Detections, Evidence, ObjectViews, Rois, Run, Truth
 from a2e2_mm.labels.annotations import Annotations
 from a2e2_mm.measure import entropy
 from a2e2_mm.settings import Settings
@@ -23,6 +23,7 @@ class Kind(NamedTuple):
     train: int = 1000
     val: int = 300
     cv: tuple[float, float] = (0.062, 0.062)
+    two_lengths: bool = False  # Then only its shorter objects are taken for another class.
 
 
 def synthetic_labels(kinds: Sequence[Kind], per_image: int = 10, seed: int = 0) -> Annotations:
@@ -61,6 +62,8 @@ def synthetic_labels(kinds: Sequence[Kind], per_image: int = 10, seed: int = 0) 
 
 def _sides(kind: Kind, rng: np.random.Generator) -> np.ndarray:
     noise = rng.normal(size=(kind.train + kind.val, 2))
+    if kind.two_lengths:
+        noise[:, 0] += rng.choice([0, 6], len(noise))
     if len(noise) > 2:
         noise = (noise - noise.mean(axis=0)) / noise.std(axis=0, ddof=1)
     return kind.size * (1 + kind.cv * noise)
@@ -71,20 +74,27 @@ def synthetic_evidence(
     taken: Mapping[tuple[str, str], float] | None = None,
     mi: Mapping[tuple[str, str], float] | None = None,
     seed: int = 0,
+    in_training_too: Collection[str] = (),
     **settings: Any,
 ) -> Evidence:
     """``taken`` is the share of a class given to another, and ``mi`` each close pair's MI.
 
-    ``seed`` changes the detector, and leaves the labels as they are.
+    The classes ``in_training_too`` lose the same share of their training objects. ``seed``
+    changes the detector, and leaves the labels as they are.
     """
     labels, rng = synthetic_labels(kinds), np.random.default_rng(seed)
     index, classes = labels.classes.index, len(kinds)
-    rows = np.flatnonzero((labels.split == "val")[labels.image])
-    true, corners, image = labels.label[rows], labels.corners[rows], labels.image[rows]
-    given = true.copy()
+    in_val, chosen = (labels.split == "val")[labels.image], labels.label.copy()
+    length = np.linalg.norm(labels.corners[:, 1] - labels.corners[:, 0], axis=1)
     for (a, b), share in (taken or {}).items():
-        free = rng.permutation(np.flatnonzero((true == index(a)) & (given == true)))
-        given[free[: round(share * kinds[index(a)].val)]] = index(b)
+        kind = kinds[index(a)]
+        eligible = (labels.label == index(a)) & ((length < kind.size[0]) | (not kind.two_lengths))
+        for split, count in ((in_val, kind.val), (~in_val, kind.train * (a in in_training_too))):
+            free = rng.permutation(np.flatnonzero(eligible & split & (chosen == labels.label)))
+            chosen[free[: round(share * count)]] = index(b)
+    rows = np.flatnonzero(in_val)
+    true, corners, image = labels.label[rows], labels.corners[rows], labels.image[rows]
+    given = chosen[rows]
     edges = np.diff(corners[:, :3], axis=1)
     angle = np.arctan2(edges[:, 0, 1], edges[:, 0, 0])
     box = np.column_stack([corners.mean(axis=1), np.linalg.norm(edges, axis=2), angle])
@@ -99,9 +109,17 @@ def synthetic_evidence(
             variance[given == winner, :, rival] = _variance_for(value)
     rois = Rois(image, logits, variance, *np.zeros((2, len(rows), classes), np.float16))
     run = Run(split="val", metrics={"dota/mAP": 0.5})
-    return Evidence(
-        labels, Settings(**settings), run, truth, detections, _fit(labels, mi or {}), rois
-    )
+    fit, objects = _fit(labels, mi or {}), _views(labels, chosen, rng)
+    return Evidence(labels, Settings(**settings), run, truth, detections, fit, rois, objects)
+
+
+def _views(labels: Annotations, chosen: np.ndarray, rng: np.random.Generator) -> ObjectViews:
+    """Each object looks like its label, whichever class the detector has chosen for it."""
+    one_hot = np.eye(len(labels.classes) + 1, dtype=np.float32)
+    noise = 0.1 * rng.standard_normal((2, len(chosen), len(one_hot)), np.float32)
+    features = (one_hot[labels.label] + noise[0]).astype(np.float16)
+    logits = SURE_GAP * one_hot[chosen] + noise[1]
+    return ObjectViews(np.arange(len(chosen)), features, logits, labels.corners)
 
 
 def _variance_for(mi: float) -> float:

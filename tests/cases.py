@@ -6,7 +6,7 @@ from a2e2_mm.evidence.records import Detections, Evidence, Run, Truth
 from a2e2_mm.labels.annotations import Box, LabelledImage, collect, rotated_corners
 from benchmarks.synthetic import Kind, synthetic_evidence
 
-# The paper's values. It gives no counts, so those are ours.
+# The paper's values. The counts, and the gap between A330's two lengths, are ours.
 PAPER_KINDS = [
     Kind("Boeing737", (37, 35)),
     Kind("Boeing747", (72, 66)),
@@ -14,7 +14,7 @@ PAPER_KINDS = [
     Kind("Boeing787", (58.8, 59.6)),
     Kind("A220", (33, 31)),
     Kind("A321", (44, 35)),
-    Kind("A330", (61.3, 60.3), cv=(0.073, 0.062)),
+    Kind("A330", (61.3, 60.3), cv=(0.073, 0.062), two_lengths=True),
     Kind("A350", (67, 72)),
     Kind("ARJ21", (33, 24), train=60, val=20),
     Kind("other", (27, 24)),
@@ -24,8 +24,8 @@ PAPER_KINDS = [
 def four_cases(lost=1.0, contested=(0.2, 0.2), mi=0.387, kinds=PAPER_KINDS, **options):
     taken = {("A220", "A350"): contested[0], ("A350", "A220"): contested[1]}
     taken.update({("A330", "Boeing787"): 0.2, ("Boeing787", "A330"): 0.2, ("ARJ21", "other"): lost})
-    doubts = {("A220", "A350"): mi, ("A330", "Boeing787"): 0.047, ("other", "ARJ21"): 0.084}
-    return synthetic_evidence(kinds, taken, doubts, **options)
+    mis = {("A220", "A350"): mi, ("A330", "Boeing787"): 0.047, ("other", "ARJ21"): 0.084}
+    return synthetic_evidence(kinds, taken, mis, in_training_too=("A330", "Boeing787"), **options)
 
 
 def prescribed(diagnosis):

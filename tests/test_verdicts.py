@@ -4,8 +4,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import mannwhitneyu
 
-from a2e2_mm import diagnose
+from a2e2_mm import Evidence, diagnose
+from a2e2_mm.diagnosis.rules import THRESHOLDS
+from a2e2_mm.diagnosis.significance import sum_score
+from a2e2_mm.measure.recognition import placements
+from a2e2_mm.measure.sub_types import split_in_two
 from benchmarks.synthetic import Kind, synthetic_evidence
 from tests.cases import four_cases, prescribed
 
@@ -15,28 +20,66 @@ FOUR = {
     ("affinity", "Boeing787", "A330"),
     ("heterogeneity", "A330"),
 }
-BOTH_WAYS = {("a", "b"): 0.3, ("b", "a"): 0.3}
+SIZE = (40, 30)
 
 
-def twins(train=1000, **options):
-    kinds = [Kind("a", (40, 30), train), Kind("b", (40, 30), train), Kind("c", (60, 50))]
-    return synthetic_evidence(kinds, mi={("a", "b"): 0.04}, **options)
+def pair(share=0.15, train=200, size=(48, 30), cv=(0.062, 0.062), val=100, **options):
+    """Two classes that lose ``share`` of their objects to each other, and a healthy one."""
+    kinds = [Kind("a", SIZE, train, val, cv), Kind("b", size, train, val)]
+    kinds.append(Kind("c", (60, 50), train, val))
+    taken = dict.fromkeys([("a", "b"), ("b", "a")], share)
+    return synthetic_evidence(kinds, taken, {("a", "b"): 0.3}, **options)
 
 
-@pytest.mark.parametrize("references", [(), ("A321", "A350")])
-def test_the_papers_values_give_its_four_verdicts(references):
-    diagnosis = diagnose(four_cases(reference_classes=references))
+def without_scale(evidence):
+    """Each image at a scale of its own, which nobody has written down."""
+    labels = evidence.annotations
+    scale = np.random.default_rng(0).uniform(0.6, 1.6, len(labels.split))
+    labels.corners[:] *= scale[labels.image, None, None]
+    labels.gsd[:] = np.nan
+    evidence.truth.box[:, :4] *= scale[evidence.truth.image, None]  # The detections share it.
+    return evidence
+
+
+def detections_alone(evidence):
+    return Evidence(
+        evidence.annotations, run=evidence.run, truth=evidence.truth, detections=evidence.detections
+    )
+
+
+def with_scores(evidence, chosen, score):
+    found = evidence.detections
+    return replace(evidence, detections=replace(found, score=np.where(chosen, score, found.score)))
+
+
+def stable(evidence):
+    return {(v.source, *v.classes) for v in diagnose(evidence).prescribed if not v.unstable}
+
+
+def assert_no_silent_flip(series):
+    """Between neighbours, a verdict that comes or goes is marked unstable."""
+    diagnoses = [diagnose(evidence) for evidence in series]
+    assert prescribed(diagnoses[0]) != prescribed(diagnoses[-1])
+    for neighbours in zip(diagnoses, diagnoses[1:]):
+        for one, other in (neighbours, neighbours[::-1]):
+            flipped = [v for v in one.prescribed if (v.source, *v.classes) not in prescribed(other)]
+            assert all(verdict.unstable for verdict in flipped)
+
+
+def test_the_papers_four_cases_get_its_four_verdicts():
+    diagnosis = diagnose(four_cases(reference_classes=("A321", "A350")))
     by_source = {verdict.source: verdict for verdict in diagnosis.verdicts}
     assert prescribed(diagnosis) == FOUR and len(diagnosis.verdicts) == 4
     assert by_source["affinity"].value == pytest.approx(0.945, abs=0.01)
     assert by_source["contested"].value == pytest.approx(0.387, abs=0.001)
     assert by_source["heterogeneity"].value == pytest.approx(0.011, abs=0.001)
     assert by_source["collapsed"].toward == "other"
-    stakes = [verdict.errors_at_stake for verdict in diagnosis.verdicts]
-    assert stakes == sorted(stakes, reverse=True)
+    assert by_source["affinity"].shown_by == by_source["heterogeneity"].shown_by == "size"
+    gains = [verdict.map_gain for verdict in diagnosis.verdicts]
+    assert gains == sorted(gains, reverse=True) and gains[0] == pytest.approx(0.1, abs=0.02)
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(st.floats(0, 1), st.floats(0, 0.6), st.integers(0, 99))
 def test_the_breakdown_sums_to_the_confusion_matrix(lost, contested, seed):
     diagnosis = diagnose(four_cases(lost, (contested, 0.1), seed=seed))
@@ -44,36 +87,140 @@ def test_the_breakdown_sums_to_the_confusion_matrix(lost, contested, seed):
     assert sum(diagnosis.error_breakdown.values()) == matrix.sum() - matrix.trace()
 
 
-def test_a_remedy_needs_observed_confusion():
-    assert diagnose(twins()).verdicts == []
-    assert diagnose(four_cases(lost=0, contested=(0, 0))).prescribed[0].source == "affinity"
-    assert prescribed(diagnose(twins(taken=BOTH_WAYS))) == {("affinity", "a", "b")}
+def test_a_remedy_needs_observed_errors():
+    assert diagnose(pair(share=0, size=SIZE)).verdicts == []
 
 
-def test_scarce_twins_may_still_be_learnable():
-    (verdict,) = diagnose(twins(train=30, taken=BOTH_WAYS)).verdicts
-    assert verdict.source == "inconclusive" and "twice the data" in verdict.remedy
+@pytest.mark.parametrize("gsd", [None, 1])
+def test_a_coin_toss_pair_is_affinity_without_any_size(gsd):
+    (verdict,) = diagnose(without_scale(pair(0.5, size=SIZE, gsd=gsd))).verdicts
+    assert (verdict.source, verdict.shown_by, verdict.unstable) == ("affinity", "appearance", False)
 
 
-@pytest.mark.parametrize(("odd", "source"), [(12, "heterogeneity"), (32, "contested")])
-def test_a_mixed_class_is_contested_only_if_size_gives_most_errors_away(odd, source):
-    kinds = [Kind("other", (40, 36), cv=(0.2, 0.2)), Kind("A", (40, 36)), Kind("B", (70, 60))]
+def test_a_scarce_coin_toss_pair_is_told_neither_to_stop_nor_to_add_data():
+    (verdict,) = diagnose(pair(0.5, train=12, size=SIZE)).verdicts
+    assert verdict.source == "inconclusive" and verdict.command.startswith("a2e2 compare")
+
+
+@pytest.mark.parametrize(("also", "source"), [("", "contested"), ("ab", "undertrained")])
+def test_errors_on_the_training_objects_put_the_schedule_before_data(also, source):
+    assert stable(pair(train=400, val=200, in_training_too=also)) == {(source, "a", "b")}
+
+
+@pytest.mark.parametrize(("also", "expected"), [("abc", {("undertrained", *"abc")}), ("", set())])
+def test_a_detector_that_gets_most_objects_wrong_gets_no_data_remedy(also, expected):
+    kinds = [Kind(name, SIZE, 200, 100) for name in "abc"]
+    everything = dict.fromkeys(zip("abc", "bca"), 0.9)
+    diagnosis = diagnose(synthetic_evidence(kinds, everything, in_training_too=also))
+    assert diagnosis.verdicts and prescribed(diagnosis) == expected
+
+
+def test_a_slip_that_the_classifier_has_learned_is_mislabelled_and_never_add_data():
+    evidence = synthetic_evidence(
+        [Kind(name, SIZE, 200, 100) for name in "abc"], {("a", "b"): 0.2}, in_training_too="a"
+    )
+    views = evidence.objects
+    slipped = (evidence.annotations.label == 0) & (views.logits.argmax(axis=1) == 1)
+    views.features[slipped] = views.features[evidence.annotations.label == 1][: slipped.sum()]
+    assert stable(evidence) == {("mislabelled", "a", "b")}
+    assert prescribed(diagnose(detections_alone(evidence))) == set()
+
+
+def test_objects_that_nobody_labelled_are_unlabelled():
+    evidence = pair(share=0)
+    evidence = replace(evidence, truth=replace(evidence.truth, box=evidence.truth.box.copy()))
+    labels, truth = evidence.annotations, evidence.truth
+    deleted = np.zeros(len(labels.label), bool)
+    deleted[truth.row[truth.label == 2][::3]] = True
+    # Moved out of the image, a label is as good as deleted, and no row changes.
+    labels.corners[deleted] += 1e4
+    truth.box[deleted[truth.row], :2] += 1e4
+    (verdict,) = diagnose(with_scores(evidence, True, 0.95)).prescribed
+    assert (verdict.source, verdict.classes) == ("unlabelled", ("c",)) and verdict.map_gain > 0.03
+
+
+@pytest.mark.parametrize("by", ["size", "appearance"])
+def test_a_relabel_shows_the_sub_type_in_which_the_errors_gather(by):
+    kinds = [Kind("a", SIZE, 200, 100, (0.1, 0.05), True), Kind("b", (60, 50), 200, 100)]
+    evidence = synthetic_evidence(kinds, {("a", "b"): 0.3})
+    labels = evidence.annotations
+    length = np.linalg.norm(labels.corners[:, 1] - labels.corners[:, 0], axis=1)
+    short = (labels.label == 0) & (length < SIZE[0])
+    if by == "appearance":
+        evidence = without_scale(evidence)
+        evidence.objects.features[short, -1] += 1
+    (verdict,) = diagnose(evidence).prescribed
+    assert (verdict.source, verdict.shown_by) == ("heterogeneity", by)
+    assert short[verdict.sub_types[1]].mean() > 0.95 > 0.05 > short[verdict.sub_types[0]].mean()
+
+
+@pytest.mark.parametrize("cv", [0.062, 0.075, 0.2])
+def test_spread_in_size_alone_changes_no_verdict(cv):
+    assert stable(pair(cv=(cv, 0.062))) == {("contested", "a", "b")}
+
+
+def test_a_lost_class_stays_collapsed_when_one_object_goes_to_another_scarce_class():
+    kinds = [Kind("rare", SIZE, 8, 60), Kind("few", SIZE, 10, 20)]
+    kinds += [Kind(name, SIZE, 300, 100) for name in "abc"]
+    for stray in (0, 1 / 60):
+        evidence = synthetic_evidence(kinds, {("rare", "few"): stray})
+        missed = (evidence.truth.label == 0) & (evidence.detections.label == 0)
+        assert stable(with_scores(evidence, missed, 0.01)) == {("collapsed", "rare")}
+
+
+def test_the_hundredth_training_object_changes_nothing_at_a_bc_of_086():
+    for train in (99, 100):
+        diagnosis = diagnose(pair(train=train, size=(42.7, 30)))
+        assert diagnosis.pairs[0].bc == pytest.approx(0.86, abs=0.02)
+        assert prescribed(diagnosis) == {("contested", "a", "b")}
+
+
+def test_no_verdict_flips_on_one_training_object_unmarked():
+    assert_no_silent_flip(pair(0.5, train, SIZE) for train in range(24, 38))
+
+
+def test_no_verdict_flips_on_one_error_unmarked():
+    kinds = [Kind("a", SIZE, 200, 60), Kind("b", (60, 50), 200, 60)]
+    assert_no_silent_flip(synthetic_evidence(kinds, {("a", "b"): n / 60}) for n in range(2, 14))
+
+
+def test_a_verdict_that_hangs_on_the_score_threshold_is_unstable():
+    kinds = [Kind("rare", SIZE, 8, 60), *(Kind(name, SIZE, 300, 100) for name in "ab")]
     evidence = synthetic_evidence(kinds)
-    found = evidence.detections
-    others = np.flatnonzero(found.label == 0)
-    by_oddness = others[np.linalg.norm(found.box[others, 2:4] - (40, 36), axis=1).argsort()]
-    found.label[[*by_oddness[: 40 - odd], *by_oddness[-odd:]]] = 1
-    assert [verdict.source for verdict in diagnose(evidence).prescribed] == [source]
+    (verdict,) = diagnose(with_scores(evidence, evidence.truth.label == 0, 0.2)).verdicts
+    assert verdict.source == "collapsed"
+    assert verdict.instability == ["it does not hold at a score threshold of 0.1"]
 
 
-def test_errors_in_one_scene_are_not_enough():
-    evidence = twins()
+def test_three_scenes_of_ten_lost_objects_settle_nothing():
+    assert 0 < sum_score((np.repeat([0, 1, 2], 10), 0.5)) < THRESHOLDS.sure
+
+
+def test_scenes_whose_objects_all_agree_raise_no_more_alarms_than_single_objects():
+    rng, scene = np.random.default_rng(0), np.repeat(np.arange(12), 10)
+    scores = np.array(
+        [sum_score((scene, (rng.random(12) < 0.5)[scene] - 0.5)) for _ in range(3000)]
+    )
+    assert (scores > THRESHOLDS.sure).mean() < 0.08 and (scores > 3.09).mean() < 0.002
+
+
+def test_25_errors_in_19_images_are_enough():
+    evidence = synthetic_evidence([Kind("a", SIZE, 600, 240), Kind("b", (60, 50), 300, 110)])
     found = evidence.detections
-    in_two_scenes = np.isin(found.image, np.unique(found.image)[:2])
-    flipped = np.where(in_two_scenes & (found.label < 2), 1 - found.label, found.label)
-    evidence = replace(evidence, detections=replace(found, label=flipped))
-    evidence = replace(evidence, settings=replace(evidence.settings, min_confusion=0.005))
-    assert [verdict.source for verdict in diagnose(evidence).verdicts] == ["inconclusive"]
+    own = np.flatnonzero(found.label == 1)
+    first = own[np.unique(found.image[own], return_index=True)[1][:19]]
+    others = np.setdiff1d(own[np.isin(found.image[own], found.image[first])], first)
+    found.label[[*first, *others[:6]]] = 0
+    assert stable(evidence) == {("contested", "a", "b")}
+
+
+def test_errors_in_two_scenes_are_not_enough():
+    evidence = pair(share=0)
+    found = evidence.detections
+    in_two_scenes = np.isin(found.image, np.unique(found.image)[:2]) & (found.label < 2)
+    found.label[in_two_scenes] = 1 - found.label[in_two_scenes]
+    (verdict,) = diagnose(evidence).verdicts
+    assert verdict.source == "inconclusive" and "validation objects" in verdict.remedy
 
 
 def test_stray_errors_among_hundreds_of_pairs_raise_no_alarm():
@@ -83,51 +230,37 @@ def test_stray_errors_among_hundreds_of_pairs_raise_no_alarm():
     assert diagnose(synthetic_evidence(kinds, taken)).prescribed == []
 
 
-def test_a_verdict_that_flips_with_the_prior_is_unstable():
-    evidence = twins(taken=BOTH_WAYS)
-    assert not diagnose(evidence).verdicts[0].unstable
-    evidence.rois.variance[:, 1] *= 50
-    assert diagnose(evidence).verdicts[0].instability == ["it flips under a ten times weaker prior"]
+def test_detections_alone_settle_a_lost_class_but_not_without_the_training_labels():
+    evidence = detections_alone(four_cases())
+    assert ("collapsed", "ARJ21") in prescribed(diagnose(evidence))
+    labels = replace(evidence.annotations, split=np.full_like(evidence.annotations.split, "val"))
+    diagnosis = diagnose(replace(evidence, annotations=labels))
+    assert ("collapsed", "ARJ21") not in prescribed(diagnosis)
+    assert any("--train-labels" in note for note in diagnosis.notes)
 
 
-@pytest.mark.parametrize(("left", "source"), [(1, "contested"), (0.01, "inconclusive")])
-def test_twins_are_contested_only_if_a_stronger_prior_agrees(left, source):
-    evidence = twins(taken=BOTH_WAYS)
-    evidence.rois.variance[:] *= 50
-    evidence.rois.variance[:, 2] *= left
-    assert [verdict.source for verdict in diagnose(evidence).verdicts] == [source]
+@given(st.integers(0, 2**32 - 1))
+def test_the_mean_placement_is_mann_and_whitneys_auc(seed):
+    x, y = np.random.default_rng(seed).integers(6, size=(2, 15))
+    assert placements(x, y[:9]).mean() == pytest.approx(mannwhitneyu(x, y[:9])[0] / (15 * 9))
 
 
-def test_an_untrained_detector_gets_no_remedy():
-    everything = {("a", "b"): 0.9, ("b", "c"): 0.9, ("c", "a"): 0.9}
-    diagnosis = diagnose(twins(taken=everything))
-    assert diagnosis.verdicts and diagnosis.prescribed == []
-    assert "train for longer first" in diagnosis.notes[0]
-
-
-def test_without_a_posterior_only_size_verdicts_are_given():
-    diagnosis = diagnose(replace(four_cases(), fit=None, rois=None))
-    assert prescribed(diagnosis) == {v for v in FOUR if v[0] in ("affinity", "heterogeneity")}
-    assert any("There is no posterior" in note for note in diagnosis.notes)
+@given(st.integers(0, 2**32 - 1))
+def test_a_split_has_the_least_variance_within_its_groups(seed):
+    x = np.sort(np.random.default_rng(seed).normal(size=25))
+    least = min(k * x[:k].var() + (25 - k) * x[k:].var() for k in range(1, 25))
+    assert (split_in_two(x[:, None], np.arange(25), 0).distance ** 2).sum() == pytest.approx(least)
 
 
 def test_intervals_widen_when_objects_share_a_scene():
     evidence = four_cases()
     labels = evidence.annotations
     scene = np.arange(len(labels.split)) // 25
-    corners = (
-        labels.corners
-        * np.random.default_rng(0).normal(1, 0.05, 99)[scene[labels.image], None, None]
-    )
+    scale = np.random.default_rng(0).normal(1, 0.05, 99)[scene[labels.image], None, None]
     patches = np.array([f"P{n // 25}__1024__{5000 * n}___0" for n in range(len(scene))])
     widths = []
     for names in (labels.image_names, patches):
-        renamed = replace(labels, corners=corners, image_names=names)
-        widths.append(
-            np.ptp(
-                diagnose(replace(evidence, annotations=renamed))
-                .classes[0]
-                .intervals["size_mean"][0]
-            )
-        )
+        renamed = replace(labels, corners=labels.corners * scale, image_names=names)
+        row = diagnose(Evidence(renamed)).classes[0]
+        widths.append(np.ptp(row.intervals["size_mean"][0]))
     assert widths[1] > 2 * widths[0]

@@ -67,6 +67,6 @@ def run_demo(
     runner.train()
 
     diagnosis = diagnose(Evidence.load(folder))
-    say(f"\n{as_text(diagnosis)}")
+    say(f"\n{as_text(diagnosis, folder)}")
     say(f"The report is {folder / 'report.html'}\nFor curves: tensorboard --logdir {folder}")
     return diagnosis

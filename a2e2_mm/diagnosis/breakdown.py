@@ -10,8 +10,6 @@ from a2e2_mm.diagnosis.findings import Finding
 from a2e2_mm.diagnosis.result import SOURCES
 from a2e2_mm.measure.measurements import Measurements
 
-PRECEDENCE = SOURCES
-
 
 def error_matrix(measurements: Measurements) -> np.ndarray:
     """(C + 1, C + 1) the confusion matrix less its hits, with each pair's second detections."""

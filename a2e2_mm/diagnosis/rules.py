@@ -21,7 +21,7 @@ class Thresholds:
     training_error_share: float = 0.5  # Of the error on held-out objects.
     scarce_share: float = 0.5  # Of the training objects of the median class, or of a rival.
     enough_objects: float = 20
-    plenty_of_objects: float = 100
+    plenty_of_objects: float = 80
     size_separation: float = 3.5  # Sizes that are spread evenly, with no gap, give 3.46.
     appearance_separation: float = 2.0
     sub_type_share: float = 0.15

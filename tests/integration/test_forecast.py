@@ -1,0 +1,22 @@
+import shutil
+
+import pytest
+
+from a2e2_mm import forecast_gains
+from a2e2_mm.cli import main
+from a2e2_mm.diagnosis.forecast import Forecast
+
+
+def test_forecast_diagnoses_measures_and_then_repeats_neither(demo, tmp_path, capsys, no_figures):
+    shutil.copy(demo / "posterior.npz", tmp_path)
+    files = demo / "config.py", demo / "epoch_32.pth"
+    main(["forecast", *map(str, files), "--work-dir", str(tmp_path)])
+    assert "Detecting" in capsys.readouterr().err
+    first = Forecast.load(tmp_path)
+    gains = {outlook.classes[0]: outlook.gains[-1].ap_gain for outlook in first.classes}
+    assert gains["Swift"] > 0.1 > 0.03 > gains["Heron"]
+
+    again = forecast_gains(*files, tmp_path, objects=100).forecast
+    assert "Detecting" not in capsys.readouterr().err
+    assert again.total.gains[-1].map_gain == pytest.approx(first.total.gains[-1].map_gain)
+    assert {share.name for share in again.budget[:2]} <= {"Swift", "Martin", "Kiwi"}
