@@ -1,126 +1,119 @@
-"""Each detection's uncertainty against planted label noise, unseen types and misclassifications."""
+"""How well each score finds wrong detections, a class left out, and another sensor's images."""
 
 from __future__ import annotations
 
 import argparse
-from dataclasses import replace
-from itertools import permutations
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Iterator
 
 import numpy as np
 from scipy.stats import mannwhitneyu
 
 from a2e2_mm import UncertainDetector
-from a2e2_mm.demo.drawing import PAINTS, Airfield, Airframe, Fleet, draw_airfield
-from a2e2_mm.evidence.records import Boxes
-from a2e2_mm.labels.reading import read_labels
-from a2e2_mm.measure.confusion import match
-from a2e2_mm.measure.overlap import overlaps
-from a2e2_mm.plugin.data.datasets import as_boxes
+from a2e2_mm.evidence import archive
+from a2e2_mm.measure.boxes import from_corners
 from a2e2_mm.plugin.runtime.loading import quiet_upstream
-from a2e2_mm.uncertainty.box_errors import BOX_PARTS
-from a2e2_mm.uncertainty.scorecard import cross_fitted, scorecard
-from benchmarks.detectors import CACHE, cached, drawn_config, train
-from benchmarks.known_causes.families import DEVELOPMENT, HELD_OUT, Family
-from benchmarks.known_causes.trials import trial
+from a2e2_mm.uncertainty.calibration import Calibration
+from a2e2_mm.uncertainty.records import ACTIONS, HELD_OUT_FILE, HeldOut, Judged, joined, rows_of
+from a2e2_mm.uncertainty.scorecard import judge
+from benchmarks.detectors import CACHE
+from benchmarks.real.labels import Labels, classes_in, read_split, share_of, write_split
+from benchmarks.real.training import trained
 from benchmarks.tables import print_table
 
 FOLDER = CACHE / "uncertainty"
-NOISES = (0.02, 0.05, 0.08, 0.11)
-SIDES = 32, 28
+ITERATIONS, TRAINING_IMAGES, FOREIGN_IMAGES = 400, 80, 30
+STEP = {"simd": 1, "nwpu": 1, "sonar": 2}  # Of the validation images that are used.
+RUN = {"simd": 1, "nwpu": 1, "sonar": 12}  # So many neighbouring images stay in one half.
+LEFT_OUT = {
+    "nwpu": {"basketball-court", "ship"},  # The default score was chosen on this set alone.
+    "sonar": {"can", "propeller"},
+    "simd": set(),  # Its folder holds a larger detector, trained on every class.
+}
+LEFT_OUT_LABEL, FOREIGN_LABEL = -1, -2
 
 
-def planted_noise() -> None:
-    """Four looks, each labelled with its own noise on width and height."""
-    rows, coverages = [], []
-    for count in (25, 250):
-        frames = [Airframe(*SIDES, paint, "black", None, n) for paint, n in zip(PAINTS, NOISES)]
-        fleets = tuple(Fleet(f.fuselage_paint, (f,), count, 300) for f in frames)
-        folder = FOLDER / f"noise{count}"
-        airfield = Airfield(fleets, size_noise=0, label_noise_px=0)  # No noise but the planted.
-        config = drawn_config(airfield, folder / "data", 1500, seed=0)
-        held_out = UncertainDetector(*train(config, folder), folder, say=lambda _: None).held_out
-        judged, uncertainty = cross_fitted(held_out, 0.05)
-        for label, noise in enumerate(NOISES):
-            own = judged.right & (judged.label == label)
-            parts = uncertainty.box_aleatoric_std, uncertainty.box_epistemic_std
-            rows.append(
-                (count, noise, *(np.mean(p[own, 2:4] / judged.box[own, 2:4]) for p in parts))
-            )
-        coverages.append((count, *scorecard(held_out, 0.05).coverage.values()))
-    print_table(("objects of each class", "planted noise", "aleatoric", "epistemic"), rows)
-    print_table(("objects of each class", *BOX_PARTS), coverages)
+def without(labels: Labels, names: set[str]) -> Labels:
+    return {image: own for image, own in labels.items() if not names & {o.name for o in own}}
 
 
-def with_unseen_types(airfield: Airfield) -> Airfield:
-    """One in new colours, and one that is the first class with a longer wing and a new tail."""
-    frames = [frame for fleet in airfield.fleets for frame in fleet.airframes]
-    used = {(frame.fuselage_paint, frame.wing_paint) for frame in frames}
-    look = next(pair for pair in permutations(PAINTS, 2) if pair not in used)
-    tail = next(p for p in PAINTS if p not in (frames[0].fuselage_paint, frames[0].wing_paint))
-    near = replace(frames[0], wing=frames[0].wing * 1.15, tail_paint=tail)
-    unseen = Fleet("new look", (Airframe(*SIDES, *look),), 0, 50), Fleet("variant", (near,), 0, 50)
-    known = (replace(fleet, train_count=0, val_count=40) for fleet in airfield.fleets)
-    return replace(airfield, fleets=(*known, *unseen))
-
-
-def aurocs(family: Family, seed: int) -> dict[str, list[float]]:
-    """For each score: the two unseen types against known ones, then wrong classes against right."""
-    base = CACHE / "known_causes" / trial(family, seed).name / "base"
-    folder, airfield = FOLDER / base.parent.name, with_unseen_types(family.draw(seed)[0])
-    detector = UncertainDetector(
-        base / "config.py", next(base.glob("*.pth")), folder, say=lambda _: None
-    )
-    draw_airfield(airfield, folder, seed + 3000)
-    scores, true, given = _best_detections(detector, folder / "val", airfield.classes)
-    known = len(airfield.classes) - 2
-    tasks = [(true == known, true < known), (true == known + 1, true < known)]
-    tasks.append(((true != given) & (true < known), true == given))
-    return {
-        name: [mannwhitneyu(s[a], s[b]).statistic / (a.sum() * b.sum()) for a, b in tasks]
-        for name, s in scores.items()
-    }
-
-
-def _best_detections(detector: Any, folder: Path, classes: Sequence[str]) -> tuple[Any, ...]:
-    labels, columns = read_labels([folder], classes=classes), []
-    for image, name in enumerate(labels.image_names):
-        _, found, uncertainty = detector.examine(folder / "images" / f"{name}.png")
-        true, box = (
-            labels.label[labels.image == image],
-            as_boxes(labels.corners[labels.image == image], 5),
-        )
-        pairs = overlaps(
-            Boxes(0 * found.label, found.label, found.box), Boxes(0 * true, true, box), 0.5
-        )
-        best = match(pairs, found.score, np.zeros(len(true), bool), detector.score_threshold)
-        scores = {
-            "maximum softmax": -found.score,
-            "total entropy": uncertainty.total_entropy,
-            "BALD": uncertainty.epistemic_entropy,
-            "box leverage": detector.calibration.laplace.leverage(found.features),
-            "novelty": detector.calibration.laplace.novelty(found.features),
-            "epistemic_score": uncertainty.epistemic_score,
+def detections(data: Path, name: str) -> tuple[HeldOut, Judged]:
+    """Calibrate on half of the validation images, and detect on the rest and on other sets."""
+    folder = FOLDER / name
+    if not (folder / "tested.npz").exists():
+        train, val = (read_split(data, name, split) for split in ("train", "val"))
+        val = dict(list(val.items())[:: STEP[name]])
+        classes = [c for c in classes_in(train, val) if c not in LEFT_OUT[name]]
+        train = without(train, LEFT_OUT[name])
+        half = {image: val[image] for n, image in enumerate(val) if n // RUN[name] % 2}
+        labels = {
+            "train": share_of(train, TRAINING_IMAGES / len(train)),
+            "val": without(half, LEFT_OUT[name]),
         }
-        of_best = (column[best[best >= 0]] for column in (found.label, *scores.values()))
-        columns.append((true[best >= 0], *of_best))
-    true, given, *values = map(np.concatenate, zip(*columns))
-    return dict(zip(scores, values)), true, given
+        write_split(labels["val"], folder / "val")
+        if LEFT_OUT[name]:
+            files = trained(folder, data / name, labels, classes, ITERATIONS, seed=0)
+        else:
+            files = tuple(data / name / f"oriented_rcnn_r18.{kind}" for kind in ("py", "pth"))
+        options = {
+            "val_dataloader.dataset.ann_file": str(folder.resolve() / "val"),
+            "custom_hooks": [dict(type="A2E2Hook", max_fit_images=2 * TRAINING_IMAGES)],
+        }
+        detector = UncertainDetector(*files, folder, cfg_options=options, say=lambda _: None)
+        rest = {image: val[image] for image in val if image not in labels["val"]}
+        parts = list(_detect(detector, data / name, rest))
+        for other in sorted(LEFT_OUT.keys() - {name}):
+            foreign = read_split(data, other, "val")
+            for part in _detect(
+                detector, data / other, share_of(foreign, FOREIGN_IMAGES / len(foreign))
+            ):
+                part.true_label[:] = FOREIGN_LABEL
+                parts.append(part)
+        archive.save(joined(parts), folder / "tested.npz")
+    return HeldOut.load(folder / HELD_OUT_FILE), archive.load(folder / "tested.npz", Judged)
+
+
+def _detect(detector: UncertainDetector, data_set: Path, labels: Labels) -> Iterator[Judged]:
+    index = {name: number for number, name in enumerate(detector.classes)}
+    for scene_number, (image, objects) in enumerate(labels.items()):
+        scene = detector.open(data_set / "val" / "images" / f"{image}.jpg")
+        _, found = detector.detect(scene.read((0, 0, *scene.size)))
+        label = np.array([index.get(o.name, LEFT_OUT_LABEL) for o in objects], int)
+        box = from_corners(np.reshape([o.corners for o in objects], (-1, 4, 2)), 5)
+        found = rows_of(found, found.score >= detector.score_threshold)
+        yield judge(found, label, box, np.zeros(len(box), bool), scene_number, 0.5)
+
+
+def auroc(score: np.ndarray, flagged: np.ndarray, usual: np.ndarray) -> float:
+    return mannwhitneyu(score[flagged], score[usual]).statistic / (flagged.sum() * usual.sum())
 
 
 @quiet_upstream()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--development", action="store_true", help="only the AUROCs, on those")
-    development = parser.parse_args().development
-    families, seed = (DEVELOPMENT[1:], 0) if development else (HELD_OUT[2:], 1)
-    results = [cached(FOLDER / f"{f.name}.json", lambda f=f: aurocs(f, seed)) for f in families]
-    rows = [(name, *np.mean([result[name] for result in results], axis=0)) for name in results[0]]
-    print(f"Mean AUROC over {len(results)} detectors")
-    print_table(("score", "unseen look", "unseen variant", "misclassified"), rows)
-    if not development:
-        planted_noise()
+    parser.add_argument("data", type=Path, help="the folder that holds simd/, nwpu/ and sonar/")
+    parser.add_argument("--sets", nargs="+", choices=LEFT_OUT, default=LEFT_OUT)
+    options = parser.parse_args()
+    aurocs, shares = [], []
+    for name in options.sets:
+        held_out, tested = detections(options.data, name)
+        found = Calibration(held_out.regressor, held_out.judged, 0.05).uncertainty(tested)
+        scores = -tested.score, found.total_entropy, found.epistemic_score, found.risk
+        cases = {
+            "wrong": ~tested.right & (tested.true_label >= 0),
+            "class left out": tested.true_label == LEFT_OUT_LABEL,
+            "other sensor": tested.true_label == FOREIGN_LABEL,
+        }
+        cases = {case: rows for case, rows in cases.items() if rows.any()}
+        for case, rows in cases.items():
+            aurocs.append((name, case, rows.sum(), *(auroc(s, rows, tested.right) for s in scores)))
+        for case, rows in {"right": tested.right, **cases}.items():
+            counts = np.bincount(found.action[rows], minlength=len(ACTIONS))
+            shares.append((name, case, *counts))
+    print("AUROC against right detections")
+    names = "maximum softmax", "entropy", "epistemic_score", "risk"
+    print_table(("set", "detections", "count", *names), aurocs)
+    print_table(("set", "detections", *ACTIONS), shares)
 
 
 if __name__ == "__main__":

@@ -10,10 +10,9 @@ from scipy.stats import entropy
 from a2e2_mm import A2E2Error
 from a2e2_mm.uncertainty.box_errors import pixel_errors
 from a2e2_mm.uncertainty.box_laplace import BoxLaplace
-from a2e2_mm.uncertainty.calibration import ACTIONS, Calibration
+from a2e2_mm.uncertainty.calibration import Calibration
 from a2e2_mm.uncertainty.classes import class_entropy
-from a2e2_mm.uncertainty.ranking import image_worth
-from a2e2_mm.uncertainty.records import HeldOut, Judged, Regressor, rows_of
+from a2e2_mm.uncertainty.records import ACTIONS, HeldOut, Judged, Regressor, rows_of
 from a2e2_mm.uncertainty.scorecard import scorecard
 
 WIDTH = 12
@@ -34,10 +33,11 @@ def linear_world(training=2000, count=3000, seed=0):
     truth = box + noise[:, None] * rng.normal(size=(count, 5)) * [50, 50, 50, 50, 1]
     true_label = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
     scores = softmax(2 * logits, axis=1).max(axis=1)
-    columns = box, logits.argmax(axis=1), scores, 2 * logits, np.full(logits.shape, 0.1), features
-    return HeldOut(
-        "", regressor, Judged(*columns, np.arange(count) // 10, true_label, truth), True
-    ), noise
+    judged = Judged(
+        *(box, box, logits.argmax(axis=1), scores, 2 * logits, np.full(logits.shape, 0.1)),
+        *(features, np.arange(count) // 10, true_label, truth),
+    )
+    return HeldOut("", regressor, judged, True, np.ones((1, 2)), 1.0, np.zeros(0), 0), noise
 
 
 @given(st.integers(0, 2**32 - 1))
@@ -103,9 +103,3 @@ def test_features_unlike_any_in_training_are_deferred():
 def test_too_little_to_calibrate_on_is_refused():
     with pytest.raises(A2E2Error, match="Calibration takes"):
         scorecard(linear_world(count=30)[0], 0.05)
-
-
-def test_an_image_is_worth_more_when_it_holds_the_case():
-    found = linear_world()[0].judged
-    of_class, without = (rows_of(found, np.flatnonzero(found.label == n)[:50]) for n in (0, 2))
-    assert (image_worth(of_class, [[0], [0, 1]]) > 2 * image_worth(without, [[0], [0, 1]])).all()

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
-from typing import Any, Callable, Iterable
+from typing import TYPE_CHECKING, Any, Callable, Iterable
 
 import numpy as np
 
@@ -12,18 +15,21 @@ from a2e2_mm.diagnosis.diagnose import diagnose
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.evidence.records import Evidence
 from a2e2_mm.labels.annotations import LabelledImage, collect
+from a2e2_mm.labels.export import TOOLS
 from a2e2_mm.labels.gsd import image_gsds
 from a2e2_mm.labels.images import image_files
-from a2e2_mm.labels.names import class_index
 from a2e2_mm.plugin.runtime.loading import quiet_upstream
 from a2e2_mm.plugin.runtime.stack import require_stack
 from a2e2_mm.settings import GsdSource, PathLike
 from a2e2_mm.staging import claim, staged
-from a2e2_mm.uncertainty.ranking import image_worth, priorities
-from a2e2_mm.uncertainty.records import rows_of
+from a2e2_mm.uncertainty import picking
+from a2e2_mm.uncertainty.needs import Needs
 from a2e2_mm.uncertainty.scorecard import scorecard
-from a2e2_mm.uncertainty.survey import Survey, SurveyedImage
-from a2e2_mm.views.survey import draw_detections, picture_name, write_survey
+from a2e2_mm.uncertainty.survey import Survey
+from a2e2_mm.views.survey import write_survey
+
+if TYPE_CHECKING:
+    pass
 
 
 @quiet_upstream()
@@ -34,59 +40,88 @@ def predict_images(
     work_dir: PathLike,
     *,
     diagnosis: PathLike | None = None,
+    objects: int | None = None,
+    export: str | None = None,
     gsd: GsdSource = None,
     say: Callable[[str], None] = print,
     **options: Any,
 ) -> Survey:
-    """``images`` are files or folders, and ``options`` are those of ``UncertainDetector``."""
+    """``images`` are files or folders, and ``options`` are those of ``UncertainDetector``.
+
+    Args:
+        objects: Pick images or tiles that hold about this many objects, for ``diagnosis``.
+        export: A labelling tool to write the picks for. Without ``objects``, it gets every image.
+    """
+    if objects is not None and (diagnosis is None or objects < 1):
+        raise A2E2Error("--objects takes a number from 1, and a --diagnosis to pick for.")
+    if export not in (None, *TOOLS):
+        raise A2E2Error(f"export must be one of {', '.join(TOOLS)}, not {export!r}.")
     folder = Path(work_dir)
     claim(folder, "calibration.json")
     listed = [images] if isinstance(images, (str, os.PathLike)) else images
     paths = image_files(map(Path, listed), leave_out=folder)
     gsds = image_gsds(collect(LabelledImage(path.stem, "", []) for path in paths), gsd)
-    verdicts = diagnose(Evidence.load(Path(diagnosis))).reducible if diagnosis else []
+    needs = _needs(Path(diagnosis)) if diagnosis else None
     require_stack(rotated=False)
 
-    from a2e2_mm.plugin.runtime.progress import progress
-    from a2e2_mm.plugin.uncertain_detector import UncertainDetector, read_image
+    from a2e2_mm.plugin.surveying import Surveyor
+    from a2e2_mm.plugin.uncertain_detector import UncertainDetector
 
     detector = UncertainDetector(
         config, checkpoint, folder, diagnosis=diagnosis, say=say, **options
     )
-    classes, calibration = detector.classes, detector.calibration
-    cases = [
-        [class_index(n, classes, lambda _: str(diagnosis)) for n in v.classes] for v in verdicts
-    ]
-    card = scorecard(detector.held_out, calibration.error_rate)
-    surveyed, worth, unreadable = [], [], []
+    if needs and needs.classes != detector.classes:
+        raise A2E2Error(
+            f"The diagnosis in {diagnosis} is of other classes than the detector's: "
+            f"{', '.join(needs.classes)}. Diagnose this checkpoint first."
+        )
+    held_out, calibration = detector.held_out, detector.calibration
+    card = scorecard(held_out, calibration.error_rate)
     with staged(folder) as scratch:
-        (scratch / "pictures").mkdir()
-        for number, path in enumerate(progress(paths, "Detecting")):
-            try:
-                pixels = read_image(path)
-            except A2E2Error:
-                unreadable.append(str(path))
-                continue
-            _, found, uncertainty = detector.examine(pixels)
-            worth.append(image_worth(found, cases))
-            kept = found.score >= detector.score_threshold
-            found, uncertainty = rows_of(found, kept), rows_of(uncertainty, kept)
-            columns = found.box, found.label, found.score, uncertainty
-            image = SurveyedImage(str(path), picture_name(number, path), gsds[number], *columns)
-            picture = draw_detections(pixels[..., ::-1], image, classes)
-            picture.save(scratch / image.picture, quality=88)
-            surveyed.append(image)
-        if not surveyed:
-            raise A2E2Error(f"No image could be read. The first is {unreadable[0]}.")
+        surveyor = Surveyor(detector, scratch)
+        surveyed = surveyor.survey(dict(zip(paths, gsds)))
+        candidates = [
+            candidate
+            for number, image in enumerate(surveyed if needs or export else [])
+            for candidate in image.candidates(number, detector.tiling, held_out.objects_per_score)
+        ]
+        worth = np.zeros((len(surveyed), len(detector.classes)))
+        if needs:
+            np.maximum.at(worth, [c.image for c in candidates], picking.worth(candidates, needs))
+        new = [candidate for candidate in candidates if not surveyed[candidate.image].labelled]
+        picks = picking.pick(new, needs, objects) if needs and objects else []
         survey = Survey(
-            classes=classes,
+            classes=detector.classes,
             images=surveyed,
-            unreadable=unreadable,
-            cases=[verdict.case for verdict in verdicts] if diagnosis else None,
-            priorities=priorities(np.array(worth), [v.errors_at_stake for v in verdicts]),
+            unreadable=surveyor.unreadable,
+            needs=needs,
+            worth=worth,
+            budget=objects,
+            picks=picks,
             error_rate=calibration.error_rate,
             temperature=calibration.temperature,
             scorecard=card,
+            copies_left_out=held_out.left_out,
         )
+        surveyor.draw_picked_tiles(survey)
+        if export and (chosen := picks if objects else candidates):
+            places = [(place.image, place.window) for place in chosen]
+            # People label in an export, so none is ever replaced.
+            names = (f"export-{number}" if number > 1 else "export" for number in count(1))
+            name = next(name for name in names if not (folder / name).exists())
+            with staged(folder) as apart:
+                how = surveyor.export(survey, places, export, apart / name)
+            survey = replace(survey, export=f"The pre-labels are in {folder / name}. {how}")
         write_survey(survey, scratch)
     return survey
+
+
+def _needs(run: Path) -> Needs:
+    diagnosis = diagnose(Evidence.load(run))
+    if diagnosis.measurements.evidence.detections is None:
+        raise A2E2Error(f"The diagnosis in {run} has no detections. Make one with `a2e2 diagnose`.")
+    path, forecast = (run if run.is_dir() else run.parent) / "forecast.json", {}
+    if path.is_file():
+        rows = json.loads(path.read_text("utf-8"))["classes"]
+        forecast = {row["name"]: row["ap_gain"] for row in rows if None not in row["ap_gain"]}
+    return Needs.of(diagnosis, forecast)

@@ -40,11 +40,3 @@ def pixel_variance(box: np.ndarray, relative_variance: np.ndarray) -> np.ndarray
 def _units(box: np.ndarray) -> np.ndarray:
     sides = np.maximum(box[:, 2:4], 1)
     return np.column_stack([sides, sides, np.ones(len(box))])
-
-
-def box_corners(box: np.ndarray) -> np.ndarray:
-    """(N, 4, 2) of (N, 5) boxes, with the width as the first edge."""
-    along, across = np.array([[-1, 1, 1, -1], [-1, -1, 1, 1]])[:, None] * box.T[2:4, :, None] / 2
-    cos, sin = np.cos(box[:, 4:]), np.sin(box[:, 4:])
-    offsets = np.stack([along * cos - across * sin, along * sin + across * cos], axis=2)
-    return box[:, None, :2] + offsets

@@ -2,37 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.uncertainty import classes
 from a2e2_mm.uncertainty.box_errors import pixel_errors, pixel_variance, relative_errors
 from a2e2_mm.uncertainty.box_laplace import BoxLaplace
-from a2e2_mm.uncertainty.records import Judged, Predicted, Regressor, rows_of
+from a2e2_mm.uncertainty.feature_space import FeatureSpace
+from a2e2_mm.uncertainty.records import (
+    ACTIONS,
+    Assessed,
+    Judged,
+    Predicted,
+    Regressor,
+    Uncertainty,
+    rows_of,
+)
 from a2e2_mm.uncertainty.variance_head import VarianceHead
 
-ACTIONS = ("accept", "widen", "defer")
 COVERAGE = 0.9
 MIN_RIGHT, MIN_SCENES = 20, 2
-
-
-@dataclass(frozen=True)
-class Uncertainty:
-    """Box columns are x, y, width and height in pixels, and the angle in radians."""
-
-    action: np.ndarray  # (N,) in `ACTIONS`
-    calibrated_score: np.ndarray
-    runner_up: np.ndarray
-    total_entropy: np.ndarray
-    aleatoric_entropy: np.ndarray
-    epistemic_entropy: np.ndarray
-    epistemic_score: np.ndarray  # BALD times novelty, as a rank among right held-out ones.
-    box_aleatoric_std: np.ndarray  # (N, 5)
-    box_epistemic_std: np.ndarray  # (N, 5)
-    box_std: np.ndarray  # (N, 5) of both together
-    box_margin: np.ndarray  # (N, 5) half of the 90% interval
 
 
 class Calibration:
@@ -44,6 +33,7 @@ class Calibration:
                 f"Calibration takes {2 * MIN_RIGHT} right detections or more, spread over "
                 f"{2 * MIN_SCENES} validation scenes or more. Label more, or train for longer."
             )
+        self.space = FeatureSpace(judged)
         self.temperature = classes.fit_temperature(judged)
         errors = relative_errors(on_objects.box, on_objects.true_box)
         self.laplace = BoxLaplace(regressor, np.mean(errors**2, axis=0) + 1e-12)
@@ -85,6 +75,16 @@ class Calibration:
             box_epistemic_std=np.sqrt(epistemic),
             box_std=np.sqrt(aleatoric + epistemic),
             box_margin=np.sqrt(aleatoric + epistemic) * self.margin_factor,
+        )
+
+    def assess(self, found: Predicted, window: np.ndarray) -> Assessed:
+        """All that is kept of detections, whose features are too large to keep."""
+        return Assessed(
+            **vars(self.uncertainty(found)),
+            **{name: getattr(found, name) for name in ("bboxes", "box", "label", "score")},
+            window=window,
+            class_shares=classes.class_shares(found, self.temperature),
+            embedding=self.space.embed(found.features),
         )
 
 

@@ -13,7 +13,7 @@ from scipy.stats.qmc import Sobol
 from a2e2_mm.uncertainty.records import Judged, Predicted
 
 DRAWS = 256
-CHUNK = 256
+CHUNK = 32
 
 
 class Entropy(NamedTuple):
@@ -33,16 +33,20 @@ def class_entropy(logits: np.ndarray, variance: np.ndarray) -> Entropy:
     total, aleatoric = np.zeros((2, len(logits)))
     for start in range(0, len(logits), CHUNK):
         rows = slice(start, start + CHUNK)
-        p = softmax(logits[rows] + np.sqrt(variance[rows]) * _normals(logits.shape[1]), axis=2)
-        total[rows] = entr(p.mean(axis=0)).sum(axis=1)
-        aleatoric[rows] = entr(p).sum(axis=2).mean(axis=0)
+        mean, spread = (np.float32(part[rows].T[..., None]) for part in (logits, variance**0.5))
+        drawn = mean + spread * _normals(logits.shape[1])  # (K, rows, draws)
+        drawn -= drawn.max(axis=0)
+        p = np.exp(drawn)
+        p /= (norm := p.sum(axis=0))
+        total[rows] = entr(p.mean(axis=2)).sum(axis=0)
+        aleatoric[rows] = (np.log(norm) - np.einsum("krd,krd->rd", p, drawn)).mean(axis=1)
     return Entropy(total, aleatoric, np.maximum(total - aleatoric, 0))
 
 
 @lru_cache(maxsize=4)
 def _normals(outputs: int) -> np.ndarray:
     """Evenly spread and always the same, so that a detection's result depends on it alone."""
-    return ndtri(Sobol(outputs, seed=0).random(DRAWS)).astype(np.float32)[:, None]
+    return ndtri(Sobol(outputs, seed=0).random(DRAWS)).T.astype(np.float32, order="C")[:, None]
 
 
 def runner_up(found: Predicted) -> np.ndarray:
@@ -55,6 +59,11 @@ def runner_up(found: Predicted) -> np.ndarray:
 def tempered_score(found: Predicted, temperature: float) -> np.ndarray:
     p = softmax(found.logits.astype(float) / temperature, axis=1)
     return p[np.arange(len(p)), found.label]
+
+
+def class_shares(found: Predicted, temperature: float) -> np.ndarray:
+    """(N, C) each class's probability, given that the detection is an object."""
+    return softmax(found.logits[:, :-1] / np.float32(temperature), axis=1)
 
 
 def fit_temperature(judged: Judged) -> float:

@@ -15,13 +15,14 @@ def signature(thumbnail: np.ndarray) -> np.ndarray:
     return np.round((values - values.min()) / (np.ptp(values) or 1) * 255).astype(np.uint8)
 
 
-def are_copies(signatures: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """(N,) whether each of (N, S, S) signatures is among the known, turned or mirrored."""
-    if not len(signatures) or not len(known):
-        return np.zeros(len(signatures), bool)
-    tree = cKDTree(known.reshape(len(known), -1))
-    sides = signatures, signatures[:, ::-1]
-    poses = np.array([np.rot90(side, turns, (1, 2)) for side in sides for turns in range(4)])
-    points = poses.reshape(8, len(signatures), -1)
-    distance, _ = tree.query(points, p=np.inf, distance_upper_bound=TOLERANCE + 0.5)
-    return np.isfinite(distance).any(axis=0)
+class KnownImages:
+    def __init__(self, signatures: np.ndarray) -> None:
+        self._tree = cKDTree(signatures.reshape(-1, THUMBNAIL_SIDE**2))
+
+    def hold(self, signatures: np.ndarray) -> np.ndarray:
+        """(N,) whether each of (N, S, S) signatures is known, as it is or turned or mirrored."""
+        sides = signatures, signatures[:, ::-1]
+        poses = np.array([np.rot90(side, turns, (1, 2)) for side in sides for turns in range(4)])
+        points = poses.reshape(8, len(signatures), THUMBNAIL_SIDE**2)
+        distance, _ = self._tree.query(points, p=np.inf, distance_upper_bound=TOLERANCE + 0.5)
+        return np.isfinite(distance).any(axis=0)

@@ -11,11 +11,13 @@ import numpy as np
 from a2e2_mm.evidence import archive
 
 HELD_OUT_FILE = "held_out.npz"
+ACTIONS = ("accept", "widen", "defer")
 Columns = TypeVar("Columns")
 
 
 @dataclass(frozen=True)
 class Predicted:
+    bboxes: np.ndarray  # (N, 4 | 5 | 8) as the detector gives them
     box: np.ndarray  # (N, 5) x, y, width, height and angle
     label: np.ndarray  # (N,)
     score: np.ndarray  # (N,)
@@ -38,6 +40,36 @@ class Judged(Predicted):
 
 
 @dataclass(frozen=True)
+class Uncertainty:
+    """Box columns are x, y, width and height in pixels, and the angle in radians."""
+
+    action: np.ndarray  # (N,) in `ACTIONS`
+    calibrated_score: np.ndarray
+    runner_up: np.ndarray
+    total_entropy: np.ndarray
+    aleatoric_entropy: np.ndarray
+    epistemic_entropy: np.ndarray
+    epistemic_score: np.ndarray  # BALD times novelty, as a rank among right held-out ones.
+    box_aleatoric_std: np.ndarray  # (N, 5)
+    box_epistemic_std: np.ndarray  # (N, 5)
+    box_std: np.ndarray  # (N, 5) of both together
+    box_margin: np.ndarray  # (N, 5) half of the 90% interval
+
+
+@dataclass(frozen=True)
+class Assessed(Uncertainty):
+    """One image's detections, in its own pixels, with what picking needs of their features."""
+
+    bboxes: np.ndarray
+    box: np.ndarray
+    label: np.ndarray
+    score: np.ndarray
+    window: np.ndarray  # (N, 4) the tile that each was found in
+    class_shares: np.ndarray  # (N, C)
+    embedding: np.ndarray  # (N, K) in the `FeatureSpace`
+
+
+@dataclass(frozen=True)
 class Regressor:
     """The box regressor's last layer, and the features that training showed it."""
 
@@ -54,6 +86,10 @@ class HeldOut:
     regressor: Regressor
     judged: Judged
     has_angle: bool  # Whether the labels are oriented.
+    sizes: np.ndarray  # (V, 2) the validation images' widths and heights
+    objects_per_score: float  # Their objects, over their detections' summed scores.
+    signatures: np.ndarray  # (I, S, S) of all labelled images, to know copies by
+    left_out: int  # Validation images that are copies of training images.
 
     def save(self, path: Path) -> None:
         archive.save(self, path)
@@ -68,6 +104,8 @@ def rows_of(record: Columns, rows: Any) -> Columns:
 
 
 def joined(records: Sequence[Any]) -> Any:
+    # Upstream's empty results do not always have the width of its others.
+    records = [record for record in records if len(record.score)] or records[:1]
     names = [field.name for field in fields(records[0])]
     return type(records[0])(
         *(np.concatenate([getattr(r, name) for r in records]) for name in names)

@@ -7,11 +7,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from a2e2_mm.evidence.records import Boxes
+from a2e2_mm.measure.overlap import overlaps
 from a2e2_mm.uncertainty.box_errors import BOX_PARTS, pixel_errors
-from a2e2_mm.uncertainty.calibration import ACTIONS, Calibration, Uncertainty
-from a2e2_mm.uncertainty.records import HeldOut, Judged, joined, rows_of
+from a2e2_mm.uncertainty.calibration import Calibration
+from a2e2_mm.uncertainty.records import (
+    ACTIONS,
+    HeldOut,
+    Judged,
+    Predicted,
+    Uncertainty,
+    joined,
+    rows_of,
+)
 
-BINS = 10
+BINS, RUNS = 10, 20
 
 
 @dataclass(frozen=True)
@@ -33,12 +43,40 @@ class Scorecard:
     wrong_shares: dict[str, float]  # Within each action.
 
 
+def judge(
+    found: Predicted,
+    label: np.ndarray,
+    box: np.ndarray,
+    ignored: np.ndarray,
+    scene: int,
+    iou_threshold: float,
+) -> Judged:
+    """One image's detections against its ground truth, without those on ignored objects."""
+    count, background = len(found.label), found.logits.shape[1] - 1
+    ours, theirs = (
+        Boxes(np.zeros(len(b), int), c, b) for c, b in ((found.label, found.box), (label, box))
+    )
+    pairs = overlaps(ours, theirs, iou_threshold)
+    target, order = np.full(count, -1), np.argsort(pairs.iou)
+    target[pairs.detection[order]] = pairs.truth[order]
+    judged = Judged(
+        **vars(found),
+        scene=np.full(count, scene),
+        true_label=np.append(label, background)[target],
+        true_box=np.vstack([box, np.full(5, np.nan)])[target],
+    )
+    return rows_of(judged, ~np.append(ignored, False)[target])
+
+
 def cross_fitted(held_out: HeldOut, error_rate: float) -> tuple[Judged, Uncertainty]:
     """Each half of the scenes, with its uncertainty as calibrated on the other half."""
-    first = np.unique(held_out.judged.scene, return_inverse=True)[1] % 2 == 0
+    scenes, rank = np.unique(held_out.judged.scene, return_inverse=True)
+    # In runs, since images with neighbouring names are often neighbouring frames of a video.
+    first = rank * min(len(scenes), RUNS) // max(len(scenes), 1) % 2 == 0
     halves = [rows_of(held_out.judged, rows) for rows in (first, ~first)]
     fitted = (Calibration(held_out.regressor, half, error_rate) for half in halves[::-1])
-    return joined(halves), joined([fit.uncertainty(half) for fit, half in zip(fitted, halves)])
+    assessed = [fit.assess(half, np.zeros((len(half.box), 4))) for fit, half in zip(fitted, halves)]
+    return joined(halves), joined(assessed)
 
 
 def scorecard(held_out: HeldOut, error_rate: float) -> Scorecard:

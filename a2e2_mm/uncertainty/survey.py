@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from a2e2_mm.uncertainty.calibration import ACTIONS, Uncertainty
+from a2e2_mm.evidence.records import Boxes
+from a2e2_mm.measure.overlap import overlaps
+from a2e2_mm.uncertainty.needs import Needs
+from a2e2_mm.uncertainty.picking import Candidate, Pick
+from a2e2_mm.uncertainty.records import ACTIONS, Assessed, rows_of
 from a2e2_mm.uncertainty.scorecard import Scorecard
+from a2e2_mm.uncertainty.tiles import Tiling, centred_in
+
+SAME_BOX = 0.7  # The IoU from which two detections are taken for one object under two names.
 
 
 @dataclass(frozen=True)
@@ -15,26 +23,57 @@ class SurveyedImage:
     path: str
     picture: str  # Under the work directory.
     gsd: float
-    box: np.ndarray
-    label: np.ndarray
-    score: np.ndarray
-    uncertainty: Uncertainty
+    size: tuple[int, int]
+    found: Assessed  # Down to the detector's own least score.
+    score_threshold: float
+    labelled: bool  # It is a training or validation image, a copy of one, or their scene.
+
+    @property
+    def shown(self) -> Assessed:
+        return rows_of(self.found, self.found.score >= self.score_threshold)
 
     @property
     def action_counts(self) -> np.ndarray:
-        return np.bincount(self.uncertainty.action, minlength=len(ACTIONS))
+        shown = self.found.score >= self.score_threshold
+        return np.bincount(self.found.action[shown], minlength=len(ACTIONS))
+
+    def candidates(self, number: int, tiling: Tiling, objects_per_score: float) -> list[Candidate]:
+        """Itself, or a scene's tiles side by side."""
+        if not tiling.cuts(self.size):
+            return [Candidate.of(number, None, self.found, objects_per_score)]
+        parts = []
+        for row in tiling.windows(self.size, overlapping=False):
+            band = rows_of(self.found, centred_in(self.found.box, np.r_[row[0, :2], row[-1, 2:]]))
+            for window in row:
+                found = rows_of(band, centred_in(band.box, window))
+                parts.append(Candidate.of(number, tuple(window.tolist()), found, objects_per_score))
+        return parts
+
+    def pre_labels(self, window: tuple[int, ...] | None) -> Assessed:
+        """The shown detections in ``window``, with only the best name for each object."""
+        found = self.shown
+        found = rows_of(found, centred_in(found.box, np.array(window))) if window else found
+        found = rows_of(found, np.argsort(-found.score, kind="stable"))
+        boxes = Boxes(np.zeros(len(found.box), int), found.label, found.box)
+        pairs = overlaps(boxes, boxes, SAME_BOX)
+        beaten = pairs.detection[pairs.detection > pairs.truth]
+        return rows_of(found, np.setdiff1d(np.arange(len(found.box)), beaten))
 
 
 @dataclass(frozen=True)
 class Survey:
     classes: tuple[str, ...]
     images: list[SurveyedImage]
-    unreadable: list[str]
-    cases: list[str] | None  # The diagnosis's collapsed and contested ones, if one was given.
-    priorities: np.ndarray  # (images, cases)
+    unreadable: dict[str, str]  # Each file, with its fault.
+    needs: Needs | None  # None without a diagnosis.
+    worth: np.ndarray  # (images, C) the gain for each object to label, in an image's best tile
+    budget: int | None
+    picks: list[Pick]
     error_rate: float
     temperature: float
     scorecard: Scorecard
+    copies_left_out: int  # Validation images that calibration did not use.
+    export: str | None = None  # How to open the exported picks.
 
     @property
     def action_counts(self) -> dict[str, int]:
@@ -42,7 +81,14 @@ class Survey:
         return dict(zip(ACTIONS, counts.tolist()))
 
     @property
+    def priorities(self) -> np.ndarray:
+        """(images,) each one's worth, where the best has 1."""
+        worth = self.worth.sum(axis=1)
+        return worth / (worth.max() or 1)
+
+    @cached_property
     def ranking(self) -> list[int]:
-        """The images worth labelling first, or without cases, those with most to defer."""
+        """The picked images, then the others by priority, then by how much they defer."""
         deferred = [image.action_counts[-1] for image in self.images]
-        return np.lexsort((np.negative(deferred), -self.priorities.sum(axis=1))).tolist()
+        rest = np.lexsort((np.negative(deferred), -self.priorities)).tolist()
+        return list(dict.fromkeys([*(pick.image for pick in self.picks), *rest]))

@@ -11,7 +11,7 @@ from typing import Sequence
 import numpy as np
 import shapely
 
-from a2e2_mm.uncertainty.box_errors import box_corners
+from a2e2_mm.measure.boxes import to_corners
 
 SLACK = 1.25  # An image this much larger than any validation image is still taken whole.
 WHOLE_OBJECTS = 0.98  # The share of labelled objects that fit in the overlap.
@@ -63,6 +63,13 @@ def cores(windows: np.ndarray) -> np.ndarray:
     return own
 
 
+def moved(box: np.ndarray, window: np.ndarray) -> np.ndarray:
+    """Boxes of 4, 5 or 8 columns, from a tile's pixels to the scene's."""
+    columns = box.shape[1]
+    shift = np.r_[window[:2], 0, 0, 0] if columns == 5 else np.tile(window[:2], columns // 2)
+    return box + shift.astype(box.dtype)
+
+
 def centred_in(box: np.ndarray, window: np.ndarray, slack: float = 0) -> np.ndarray:
     """(N,) whether each box's centre is in the window, or within ``slack`` short sides of it."""
     reach = slack * box[:, 2:4].min(axis=1, keepdims=True)
@@ -77,7 +84,7 @@ def without_repeats(
     A detection gives way to a better one from another tile that covers half of it, if they have
     one class or it is cut by its tile's edge. A cut box competes with half of its score.
     """
-    corners = box_corners(box)
+    corners = to_corners(box)
     cut = (corners.min(axis=1) < window[:, :2] + EDGE) & (window[:, :2] > 0)
     cut |= (corners.max(axis=1) > window[:, 2:] - EDGE) & (window[:, 2:] < size)
     order = np.argsort(-score / (1 + cut.any(axis=1)), kind="stable")

@@ -2,59 +2,31 @@
 
 from __future__ import annotations
 
-import math
 from pathlib import Path
-from typing import Any, Iterator, Sequence
+from typing import Any, Iterator
 
 import numpy as np
-from PIL import Image, ImageDraw
 
 from a2e2_mm.evidence.archive import FORMAT_VERSION
-from a2e2_mm.labels.annotations import rotated_corners
 from a2e2_mm.uncertainty.box_errors import BOX_PARTS
-from a2e2_mm.uncertainty.calibration import ACTIONS
+from a2e2_mm.uncertainty.picking import Pick
+from a2e2_mm.uncertainty.records import ACTIONS
 from a2e2_mm.uncertainty.scorecard import Scorecard
-from a2e2_mm.uncertainty.survey import Survey, SurveyedImage
-from a2e2_mm.views.canvas import GREY, PALETTE, figure_style, label_font, new_figure, save_figure
+from a2e2_mm.uncertainty.survey import Survey
+from a2e2_mm.views import detections
+from a2e2_mm.views.canvas import GREY, PALETTE, figure_style, new_figure, save_figure
 from a2e2_mm.views.csv_view import write_csv
-from a2e2_mm.views.html import file_uri, write_page
+from a2e2_mm.views.formatting import percent
+from a2e2_mm.views.html import write_page
 from a2e2_mm.views.json_view import strict, write_json
 from a2e2_mm.views.terminal import table
 
-COLOURS = {"accept": "#56b4e9", "widen": "#f0e442", "defer": "#ff6e28"}
-PICTURE_SIDES = 800, 2000
-PICTURES_IN_PAGE, RANKS_IN_PAGE, RANKS_IN_TEXT = 16, 200, 10
-PLAIN_FIELDS = "calibrated_score total_entropy aleatoric_entropy epistemic_entropy epistemic_score"
+ROWS_IN_PAGE, ROWS_IN_TEXT = 20_000, 10
+PLAIN_FIELDS = (
+    "calibrated_score total_entropy aleatoric_entropy epistemic_entropy epistemic_score risk"
+)
 BOX_FIELDS = ("box_aleatoric_std", "box_epistemic_std", "box_std", "box_margin")
-
-
-def picture_name(number: int, path: Path) -> str:
-    return f"pictures/{number + 1:04d}_{path.stem[:100]}.jpg"
-
-
-def draw_detections(
-    pixels: np.ndarray, image: SurveyedImage, classes: Sequence[str]
-) -> Image.Image:
-    """Boxes in their action's colour. A thin outer one shows the margins of those to widen."""
-    picture = Image.fromarray(pixels)
-    zoom = np.clip(max(picture.size), *PICTURE_SIDES) / max(picture.size)
-    picture = picture.resize(
-        (max(round(picture.width * zoom), 1), max(round(picture.height * zoom), 1))
-    )
-    pen, font = ImageDraw.Draw(picture), label_font(12)
-    for row in np.argsort(image.score):
-        action, box = ACTIONS[image.uncertainty.action[row]], image.box[row]
-        corners = zoom * np.reshape(rotated_corners(*box), (4, 2))
-        pen.line(corners[[0, 1, 2, 3, 0]].ravel().tolist(), COLOURS[action], width=2)
-        if action == "widen":
-            margin = image.uncertainty.box_margin[row]
-            growth = np.r_[0, 0, np.hypot(margin[2:4], 2 * margin[:2].max()), 0]
-            outer = zoom * np.array(rotated_corners(*(box + growth)))
-            pen.polygon(outer.tolist(), outline=COLOURS[action])
-        top = tuple(corners[corners[:, 1].argmin()].clip(14))
-        name = " ".join(classes[image.label[row]].split())
-        pen.text(top, name, COLOURS[action], font, "md", stroke_width=1, stroke_fill="black")
-    return picture
+PICK_COLUMNS = "rank image left top right bottom objects mostly_for reason"
 
 
 def survey_text(survey: Survey) -> str:
@@ -64,16 +36,19 @@ def survey_text(survey: Survey) -> str:
         (
             name,
             str(count),
-            *map(_percent, (count / total, card.action_shares[name], card.wrong_shares[name])),
+            *map(percent, (count / total, card.action_shares[name], card.wrong_shares[name])),
         )
         for name, count in counts.items()
     ]
     columns = ("action", "detections", "share", "share on validation", "wrong on validation")
     parts = [table(columns, rows), _calibration(survey)]
-    if survey.cases:
-        ranks = [(path, case) for _, path, *_, case, _ in list(_ranks(survey))[:RANKS_IN_TEXT]]
-        parts.append(table(("label these first", "mostly for"), ranks))
-    return "\n\n".join([*parts, *_notes(survey)]) + "\n"
+    if survey.picks:
+        first = [(_place(survey, pick), pick.reason) for pick in survey.picks[:ROWS_IN_TEXT]]
+        parts += [f"{_headline(survey)}. picks.csv lists them.", table(("pick", "why"), first)]
+    elif survey.needs and not survey.budget:
+        first = [(path, case) for _, path, *_, case, _ in list(_ranks(survey))[:ROWS_IN_TEXT]]
+        parts.append(table(("label these first", "mostly for"), first))
+    return "\n\n".join([*parts, *filter(None, [survey.export]), *_notes(survey)]) + "\n"
 
 
 def write_survey(survey: Survey, folder: Path) -> None:
@@ -82,32 +57,63 @@ def write_survey(survey: Survey, folder: Path) -> None:
     header += [*box_columns, *(f"{name}_m" for name in box_columns if "angle" not in name)]
     write_csv(folder / "detections.csv", header, _detections(survey))
     ranks = list(_ranks(survey))
-    write_csv(
-        folder / "images.csv",
-        ["rank", "image", *ACTIONS, "priority", "mostly_for", "picture"],
-        ranks,
-    )
-    settings = {name: getattr(survey, name) for name in ("error_rate", "temperature", "unreadable")}
-    document = {"format_version": FORMAT_VERSION, **settings, "actions": survey.action_counts}
-    write_json(strict({**document, "validation": survey.scorecard}), folder / "calibration.json")
+    header = ["rank", "image", *ACTIONS, "priority", "mostly_for", "picture"]
+    write_csv(folder / "images.csv", header, ranks)
+    write_csv(folder / "picks.csv", PICK_COLUMNS.split(), _picks(survey))
+    document = {
+        "format_version": FORMAT_VERSION,
+        "error_rate": survey.error_rate,
+        "temperature": survey.temperature,
+        "unreadable": list(survey.unreadable),
+        "copies_left_out": survey.copies_left_out,
+        "actions": survey.action_counts,
+        "validation": survey.scorecard,
+    }
+    write_json(strict(document), folder / "calibration.json")
     _save_reliability(survey.scorecard, folder / "figures")
-    shown = (survey.images[index] for index in survey.ranking[:PICTURES_IN_PAGE])
     write_page(
         "survey",
         folder,
         survey=survey,
-        percent=_percent,
-        colours=COLOURS,
+        headline=_headline(survey),
+        colours=detections.COLOURS,
         calibration=_calibration(survey),
-        notes=list(_notes(survey)),
-        ranks=ranks[:RANKS_IN_PAGE],
-        reliability=file_uri(folder / "figures" / "reliability.png"),
-        pictures=[(image.path, file_uri(folder / image.picture)) for image in shown],
+        remarks=list(_notes(survey)),
+        picks=[
+            (rank, _place(survey, pick), round(pick.objects), pick.mostly_for, pick.reason)
+            for rank, pick in enumerate(survey.picks[:ROWS_IN_PAGE], 1)
+        ],
+        ranks=[row[: 7 if survey.needs else 5] for row in ranks[:ROWS_IN_PAGE]],
+        reliability=folder / "figures" / "reliability",
+        pictures=[(caption, folder / picture) for caption, picture in _pictures(survey)],
     )
 
 
-def _percent(share: float) -> str:
-    return "–" if math.isnan(share) else f"{share:.0%}"
+def _headline(survey: Survey) -> str:
+    if survey.picks:
+        kinds = sorted({"tile" if pick.window else "image" for pick in survey.picks})
+        what = " and ".join(kind + "s" * (len(survey.picks) > 1) for kind in kinds)
+        objects = sum(pick.objects for pick in survey.picks)
+        return f"Label {len(survey.picks):,} {what}, with about {objects:,.0f} objects"
+    counts, images = survey.action_counts, len(survey.images)
+    return (
+        f"{counts['defer']:,} of {sum(counts.values()):,} detections in {images:,} "
+        f"image{'s' * (images > 1)} should not be trusted"
+    )
+
+
+def _place(survey: Survey, pick: Pick) -> str:
+    path = survey.images[pick.image].path
+    return f"{path} at x={pick.window[0]}, y={pick.window[1]}" if pick.window else path
+
+
+def _pictures(survey: Survey) -> Iterator[tuple[str, str]]:
+    for pick in survey.picks[: detections.IN_PAGE]:
+        image = survey.images[pick.image]
+        picture = detections.tile_picture(image, pick.window) if pick.window else image.picture
+        yield f"{_place(survey, pick)}. {pick.reason}", picture
+    for number in [] if survey.picks else survey.ranking[: detections.IN_PAGE]:
+        yield survey.images[number].path, survey.images[number].picture
 
 
 def _calibration(survey: Survey) -> str:
@@ -121,37 +127,55 @@ def _calibration(survey: Survey) -> str:
 
 
 def _notes(survey: Survey) -> Iterator[str]:
-    if survey.cases == []:
-        yield "The diagnosis has no collapsed or contested case, so images are ranked by deferrals."
+    if survey.needs and survey.needs.left_out:
+        pairs = ", ".join(survey.needs.left_out)
+        yield f"No image is chosen for {pairs}, since more data cannot teach the difference."
+    if survey.budget and (labelled := sum(image.labelled for image in survey.images)):
+        yield f"Images that are in the training or validation set are never picked: {labelled:,}."
+    if survey.budget and sum(pick.objects for pick in survey.picks) < survey.budget / 2:
+        yield "Much of the budget is left, since no other image holds new objects that would help."
+    if survey.copies_left_out:
+        yield (
+            "Calibration leaves out validation images that are copies of training images, or "
+            f"patches of the same scenes: {survey.copies_left_out:,}. They make your mAP too high."
+        )
     if not survey.scorecard.action_shares["accept"]:
         yield (
             f"No threshold keeps errors within {survey.error_rate:.0%} on validation, so little "
             "can be accepted. Unlabelled objects there count as errors. Try a higher --error-rate."
         )
-    if survey.unreadable:
-        yield f"Files that are no images: {len(survey.unreadable)}, such as {survey.unreadable[0]}."
+    yield from list(survey.unreadable.values())[:ROWS_IN_TEXT]
+    if len(survey.unreadable) > ROWS_IN_TEXT:
+        yield f"calibration.json lists all {len(survey.unreadable):,} files that cannot be read."
 
 
 def _ranks(survey: Survey) -> Iterator[list[Any]]:
-    for rank, index in enumerate(survey.ranking, 1):
-        image, priority = survey.images[index], survey.priorities[index]
-        case = survey.cases[priority.argmax()] if survey.cases and priority.any() else ""
-        counts = image.action_counts
-        yield [rank, image.path, *counts, round(priority.sum(), 3), case, image.picture]
+    priorities = survey.priorities.round(3).tolist()
+    for rank, number in enumerate(survey.ranking, 1):
+        image, worth = survey.images[number], survey.worth[number]
+        case = survey.needs.cases[worth.argmax()] if survey.needs and worth.any() else ""
+        yield [rank, image.path, *image.action_counts, priorities[number], case, image.picture]
+
+
+def _picks(survey: Survey) -> Iterator[list[Any]]:
+    for rank, pick in enumerate(survey.picks, 1):
+        image = survey.images[pick.image]
+        window = pick.window or (0, 0, *image.size)
+        yield [rank, image.path, *window, round(pick.objects, 1), pick.mostly_for, pick.reason]
 
 
 def _detections(survey: Survey) -> Iterator[list[Any]]:
+    names = (*survey.classes, "")  # With one class, the runner-up is -1.
     for image in survey.images:
-        uncertainty = image.uncertainty
-        boxes = [getattr(uncertainty, name) for name in BOX_FIELDS]
-        plain = [getattr(uncertainty, name) for name in PLAIN_FIELDS.split()]
-        numbers = np.column_stack(
-            [image.box, *plain, *boxes, *(b[:, :4] * image.gsd for b in boxes)]
-        )
-        for row, values in enumerate(numbers.round(5).tolist()):
-            rival = (*survey.classes, "")[uncertainty.runner_up[row]]
-            what = survey.classes[image.label[row]], round(float(image.score[row]), 5)
-            yield [image.path, *what, ACTIONS[uncertainty.action[row]], rival, *map(strict, values)]
+        found = image.shown
+        boxes = [getattr(found, name) for name in BOX_FIELDS]
+        plain = [getattr(found, name) for name in PLAIN_FIELDS.split()]
+        metres = (box[:, :4] * image.gsd for box in boxes)
+        numbers = np.column_stack([found.score, found.box, *plain, *boxes, *metres]).round(5)
+        cells = np.where(np.isnan(numbers), np.array(None), numbers).tolist()
+        for row, (score, *values) in enumerate(cells):
+            label, rival = names[found.label[row]], names[found.runner_up[row]]
+            yield [image.path, label, score, ACTIONS[found.action[row]], rival, *values]
 
 
 def _save_reliability(card: Scorecard, folder: Path) -> None:

@@ -21,17 +21,19 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=2)
     options = parser.parse_args()
     rows, gains = [], []
-    for trial in (Trial(options.data, s, seed) for s in PARTS for seed in range(options.seeds)):
-        start, results = trial.result("start")["map"], list(map(trial.result, METHODS))
-        gains.append([result["map"] - start for result in results])
-        cells = (
-            f"{gain:+.3f} ({result['objects']} in {result['images']})"
-            for gain, result in zip(gains[-1], results)
-        )
-        rows.append((trial.data_set, trial.seed, start, *cells))
+    for trial in (Trial(options.data, data_set) for data_set in PARTS):
+        control = trial.result("none", 0)["map"]
+        for seed in range(options.seeds):
+            results = [trial.result(method, seed) for method in METHODS]
+            gains.append([result["map"] - control for result in results])
+            cells = (
+                f"{gain:+.3f} ({result['objects']} in {result['images']})"
+                for gain, result in zip(gains[-1], results)
+            )
+            rows.append((trial.data_set, seed, control, *cells))
     rows.append(("mean", "", "", *(f"{gain:+.3f}" for gain in np.mean(gains, axis=0))))
     print("mAP gained (objects added, in so many images)")
-    print_table(("set", "seed", "mAP at the start", *METHODS), rows)
+    print_table(("set", "seed", "mAP with no picks", *METHODS), rows)
 
 
 if __name__ == "__main__":

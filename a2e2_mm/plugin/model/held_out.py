@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Sequence
 
@@ -12,12 +13,12 @@ import torch
 from mmengine.dataset import pseudo_collate
 
 from a2e2_mm.errors import A2E2Error
-from a2e2_mm.evidence.records import Boxes
 from a2e2_mm.evidence.subsample import fit_subsample
+from a2e2_mm.labels.annotations import Annotations
 from a2e2_mm.labels.patches import scenes_of
+from a2e2_mm.measure.boxes import as_rotated, from_corners
 from a2e2_mm.measure.geometry.axes import is_upright
-from a2e2_mm.measure.overlap import overlaps
-from a2e2_mm.plugin.data.datasets import as_boxes
+from a2e2_mm.plugin.data.scene import Scene, UnreadableImage
 from a2e2_mm.plugin.examination import Examination
 from a2e2_mm.plugin.model.heads import ImageRois, Listener
 from a2e2_mm.plugin.model.recorder import PosteriorOnDevice
@@ -26,6 +27,7 @@ from a2e2_mm.plugin.model.roi_tap import RoiTap
 from a2e2_mm.plugin.model.training_pass import TrainingSet
 from a2e2_mm.plugin.runtime.isolation import undisturbed
 from a2e2_mm.plugin.runtime.progress import progress
+from a2e2_mm.uncertainty.copies import THUMBNAIL_SIDE, KnownImages, signature
 from a2e2_mm.uncertainty.records import (
     HELD_OUT_FILE,
     HeldOut,
@@ -35,26 +37,24 @@ from a2e2_mm.uncertainty.records import (
     joined,
     rows_of,
 )
+from a2e2_mm.uncertainty.scorecard import judge
 
 
 def as_predicted(
     sample: Any, rois: ImageRois | None, classifier: RoiClassifier, posterior: PosteriorOnDevice
 ) -> Predicted:
     found = sample.pred_instances
-    box = found.bboxes.float().cpu().numpy()
-    if box.shape[1] == 4:
-        box = np.column_stack(
-            [(box[:, :2] + box[:, 2:]) / 2, box[:, 2:] - box[:, :2], 0 * box[:, 0]]
-        )
-    elif box.shape[1] == 8:
-        box = as_boxes(box.reshape(-1, 4, 2), 5)
+    bboxes = found.bboxes.float().cpu().numpy()
+    box = as_rotated(bboxes).astype(np.float32)
     if rois is None:
         widths = (classifier.classes + 1,) * 2 + (classifier.heads[-1].fc_reg.in_features,)
         columns = [torch.zeros(0, width) for width in widths]
     else:
         of_rois = rois.logits, posterior.variance(rois.features)[:, 0], rois.box_features
         columns = [column[rois.of_detection] for column in of_rois]
-    return Predicted(box, *(c.cpu().numpy() for c in (found.labels, found.scores, *columns)))
+    return Predicted(
+        bboxes, box, *(c.cpu().numpy() for c in (found.labels, found.scores, *columns))
+    )
 
 
 def held_out(examination: Examination, folders: Sequence[Path]) -> HeldOut:
@@ -66,13 +66,57 @@ def held_out(examination: Examination, folders: Sequence[Path]) -> HeldOut:
         raise A2E2Error("This takes a two-stage detector whose RoI head regresses the boxes.")
     tie = _fingerprint(examination, posterior.fingerprint)
     for path in (folder / HELD_OUT_FILE for folder in folders):
-        if path.is_file() and (saved := HeldOut.load(path)).fingerprint == tie:
-            return saved
+        with suppress(A2E2Error):  # It is not there, or is damaged, or is of an older version.
+            if (saved := HeldOut.load(path)).fingerprint == tie:
+                return saved
+    annotations, settings = examination.annotations, examination.settings
+    signatures = _signatures(annotations.image_paths.tolist())
+    images = np.flatnonzero(annotations.split == "val")
+    unseen = np.flatnonzero(~trained_on(annotations, signatures)[images])
+    if not len(unseen):
+        raise A2E2Error(
+            "Every validation image is a copy of a training image, or a patch of the same scene. "
+            "Calibration takes scenes that the detector has not seen, so split the data by scene."
+        )
+    chosen = unseen[:: -(-len(unseen) // settings.max_fit_images)]
     device = classifier.layers[0].weight.device
     with undisturbed(classifier.model):
-        judged = _judge_validation(examination, classifier, PosteriorOnDevice(posterior, device))
+        on_device = PosteriorOnDevice(posterior, device)
+        judged, sizes, scores = _judge_validation(examination, classifier, on_device, chosen)
         regressor = _regressor(examination, classifier)
-    return HeldOut(tie, regressor, judged, not is_upright(examination.annotations.corners))
+    objects = np.isin(annotations.image, images[chosen]).sum()
+    return HeldOut(
+        fingerprint=tie,
+        regressor=regressor,
+        judged=judged,
+        has_angle=not is_upright(annotations.corners),
+        sizes=sizes,
+        objects_per_score=float(objects / max(scores, 1)),
+        signatures=signatures,
+        left_out=len(images) - len(unseen),
+    )
+
+
+def _signatures(paths: Sequence[str]) -> np.ndarray:
+    def of_file(path: str) -> np.ndarray:
+        with suppress(UnreadableImage):  # Only a pass that needs the image has to stop for it.
+            return Scene(path).signature()
+        return signature(np.zeros((THUMBNAIL_SIDE,) * 2))
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        done = zip(progress(paths, "Looking for copies"), pool.map(of_file, paths))
+        return np.array([found for _, found in done])
+
+
+def trained_on(annotations: Annotations, signatures: np.ndarray) -> np.ndarray:
+    """(I,) whether an image is a training image, a copy of one, or of a scene that one is from."""
+    scenes, train = scenes_of(annotations.image_names), annotations.split == "train"
+    seen = train.copy()
+    seen[~train] = KnownImages(signatures[train]).hold(signatures[~train])
+    # Two folders may each number their images from 1, so equal names alone prove nothing.
+    derived = scenes.names[scenes.of_image] != annotations.image_names
+    by_name = np.isin(scenes.of_image, scenes.of_image[seen & derived])
+    return seen | by_name | (derived & np.isin(scenes.of_image, scenes.of_image[seen]))
 
 
 def _fingerprint(examination: Examination, of_posterior: str) -> str:
@@ -108,40 +152,25 @@ def _regressor(examination: Examination, classifier: RoiClassifier) -> Regressor
 
 
 def _judge_validation(
-    examination: Examination, classifier: RoiClassifier, posterior: PosteriorOnDevice
-) -> Judged:
+    examination: Examination,
+    classifier: RoiClassifier,
+    posterior: PosteriorOnDevice,
+    chosen: np.ndarray,
+) -> tuple[Judged, np.ndarray, float]:
+    """On the chosen validation images: the detections, the sizes, and the sum of all scores."""
     annotations, settings = examination.annotations, examination.settings
-    scenes = scenes_of(annotations.image_names)
-    trained_on = set(annotations.image_paths[annotations.split == "train"])
-    images = zip(np.flatnonzero(annotations.split == "val"), examination.items["val"])
-    unseen = [(image, item) for image, item in images if item.path not in trained_on]
-    if not unseen:
-        raise A2E2Error("Calibration takes validation images that are not also training images.")
-    parts = []
+    scenes, images = scenes_of(annotations.image_names), np.flatnonzero(annotations.split == "val")
+    parts, sizes, scores = [], [], 0.0
     with closing(RoiTap(classifier)) as tap:
-        chosen = unseen[:: -(-len(unseen) // settings.max_fit_images)]
-        for image, item in progress(chosen, "Calibrating on validation images"):
+        for position in progress(chosen, "Calibrating on validation images"):
+            image, item = images[position], examination.items["val"][position]
             (sample,) = classifier.model.val_step(pseudo_collate([item.source[item.index]]))
             found = as_predicted(sample, tap.take([sample])[0], classifier, posterior)
+            sizes.append(sample.ori_shape[1::-1])
+            scores += float(found.score.sum())
             found = rows_of(found, found.score >= settings.score_threshold)
             objects = slice(*np.searchsorted(annotations.image, [image, image + 1]))
-            parts.append(_judged(found, examination, objects, scenes.of_image[image]))
-    return joined(parts)
-
-
-def _judged(found: Predicted, examination: Examination, objects: slice, scene: int) -> Judged:
-    annotations, count = examination.annotations, len(found.label)
-    label, box = annotations.label[objects], as_boxes(annotations.corners[objects], 5)
-    ours, theirs = (
-        Boxes(np.zeros(len(b), int), c, b) for c, b in ((found.label, found.box), (label, box))
-    )
-    pairs = overlaps(ours, theirs, examination.settings.iou_threshold)
-    target, order = np.full(count, -1), np.argsort(pairs.iou)
-    target[pairs.detection[order]] = pairs.truth[order]
-    judged = Judged(
-        **vars(found),
-        scene=np.full(count, scene),
-        true_label=np.append(label, len(annotations.classes))[target],
-        true_box=np.vstack([box, np.full(5, np.nan)])[target],
-    )
-    return rows_of(judged, ~np.append(annotations.ignored[objects], False)[target])
+            label, ignored = annotations.label[objects], annotations.ignored[objects]
+            truth = label, from_corners(annotations.corners[objects], 5), ignored
+            parts.append(judge(found, *truth, scenes.of_image[image], settings.iou_threshold))
+    return joined(parts), np.array(sizes), scores
