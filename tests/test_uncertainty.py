@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from scipy.stats import entropy
 
 from a2e2_mm import A2E2Error
@@ -13,6 +13,7 @@ from a2e2_mm.uncertainty.box_laplace import BoxLaplace
 from a2e2_mm.uncertainty.calibration import Calibration
 from a2e2_mm.uncertainty.classes import class_entropy
 from a2e2_mm.uncertainty.records import ACTIONS, HeldOut, Judged, Regressor, rows_of
+from a2e2_mm.uncertainty.risk import Risk
 from a2e2_mm.uncertainty.scorecard import scorecard
 
 WIDTH = 12
@@ -103,3 +104,12 @@ def test_features_unlike_any_in_training_are_deferred():
 def test_too_little_to_calibrate_on_is_refused():
     with pytest.raises(A2E2Error, match="Calibration takes"):
         scorecard(linear_world(count=30)[0], 0.05)
+
+
+def test_the_risk_is_the_chance_of_being_wrong_and_ignores_signs_that_say_nothing():
+    rng = np.random.default_rng(0)
+    signs = rng.normal(size=(5000, 4))
+    chance = expit(signs @ [1, 0, 2, 0] - 1)
+    risk = Risk(signs, rng.random(5000) < chance)
+    assert np.abs(risk(signs) - chance).mean() < 0.02
+    assert (np.diff(Risk(signs, np.zeros(5000, bool))(np.outer(range(3), [1, 0, 0, 0]))) > 0).all()

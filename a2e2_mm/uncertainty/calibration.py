@@ -18,6 +18,7 @@ from a2e2_mm.uncertainty.records import (
     Uncertainty,
     rows_of,
 )
+from a2e2_mm.uncertainty.risk import Risk, signs
 from a2e2_mm.uncertainty.variance_head import VarianceHead
 
 COVERAGE = 0.9
@@ -47,24 +48,30 @@ class Calibration:
         self.box_limit = np.quantile(_spread(self.head.out_of_fold), 1 - error_rate)
 
         entropy = classes.class_entropy(judged.logits, judged.logit_variance)
-        unusual = entropy.epistemic * self.laplace.novelty(judged.features)
-        self._usual = np.sort(unusual[judged.right])
-        self.error_rate, self.entropy_limit = error_rate, np.inf
-        candidates = self.uncertainty(judged, entropy).action == ACTIONS.index("accept")
-        self.entropy_limit = _limit(
-            entropy.aleatoric[candidates], ~judged.right[candidates], error_rate
-        )
+        novelty = self.laplace.novelty(judged.features)
+        box_variance = _spread(self.head.variance(judged))
+        self._usual = np.sort((entropy.epistemic * novelty)[judged.right])
+        measured = signs(judged.score, entropy.total, box_variance, novelty)
+        self.risk, self.error_rate = Risk(measured, ~judged.right), error_rate
+        risk = self.risk(measured)
+        self.defer_limit = np.quantile(risk[judged.right], 1 - error_rate)
+        self.novelty_limit = novelty.max()
+        rows = (risk <= self.defer_limit) & (box_variance <= self.box_limit)
+        self.accept_limit = _limit(risk[rows], ~judged.right[rows], error_rate)
 
-    def uncertainty(self, found: Predicted, entropy: classes.Entropy | None = None) -> Uncertainty:
-        entropy = entropy or classes.class_entropy(found.logits, found.logit_variance)
-        relative = self.head.variance(found)
+    def uncertainty(self, found: Predicted) -> Uncertainty:
+        entropy = classes.class_entropy(found.logits, found.logit_variance)
+        relative, novelty = self.head.variance(found), self.laplace.novelty(found.features)
         aleatoric = pixel_variance(found.box, relative)
         epistemic = pixel_variance(found.box, self.laplace.variance(found.features))
-        unusual = entropy.epistemic * self.laplace.novelty(found.features)
-        score = np.searchsorted(self._usual, unusual) / len(self._usual)
-        noisy = (entropy.aleatoric > self.entropy_limit) | (_spread(relative) > self.box_limit)
+        score = np.searchsorted(self._usual, entropy.epistemic * novelty) / len(self._usual)
+        risk = self.risk(signs(found.score, entropy.total, _spread(relative), novelty))
+        # The risk was fitted on held-out detections, and says nothing of one unlike them all.
+        defer = (risk > self.defer_limit) | (novelty > self.novelty_limit)
+        widen = (risk > self.accept_limit) | (_spread(relative) > self.box_limit)
         return Uncertainty(
-            action=np.where(score >= 1 - self.error_rate, ACTIONS.index("defer"), noisy),
+            action=np.where(defer, ACTIONS.index("defer"), widen),
+            risk=risk,
             calibrated_score=classes.tempered_score(found, self.temperature),
             runner_up=classes.runner_up(found),
             total_entropy=entropy.total,

@@ -44,6 +44,7 @@ class Uncertainty:
     """Box columns are x, y, width and height in pixels, and the angle in radians."""
 
     action: np.ndarray  # (N,) in `ACTIONS`
+    risk: np.ndarray  # (N,) the chance of being wrong, which the action goes by
     calibrated_score: np.ndarray
     runner_up: np.ndarray
     total_entropy: np.ndarray
