@@ -88,7 +88,7 @@ def predict_images(
         worth = np.zeros((len(surveyed), len(detector.classes)))
         if needs:
             np.maximum.at(worth, [c.image for c in candidates], picking.worth(candidates, needs))
-        new = [candidate for candidate in candidates if not surveyed[candidate.image].labelled]
+        new = [c for c in candidates if surveyed[c.image].is_new(c.window)]
         picks = picking.pick(new, needs, objects) if needs and objects else []
         survey = Survey(
             classes=detector.classes,
@@ -123,5 +123,8 @@ def _needs(run: Path) -> Needs:
     path, forecast = (run if run.is_dir() else run.parent) / "forecast.json", {}
     if path.is_file():
         rows = json.loads(path.read_text("utf-8"))["classes"]
-        forecast = {row["name"]: row["ap_gain"] for row in rows if None not in row["ap_gain"]}
+        gains = {
+            row["classes"][0]: {g["times"]: g["ap_gain"] for g in row["gains"]} for row in rows
+        }
+        forecast = {name: (at[2], at[4]) for name, at in gains.items() if at.get(4) is not None}
     return Needs.of(diagnosis, forecast)

@@ -29,10 +29,8 @@ class Surveyor:
     def __init__(self, detector: UncertainDetector, folder: Path) -> None:
         self._detector, self._folder = detector, folder
         self.unreadable: dict[str, str] = {}
-        self._labelled = KnownImages(detector.held_out.signatures)
-        names = detector.annotations.image_names
-        scenes = scenes_of(names)
-        self._labelled_scenes = set(scenes.names.tolist()) - set(names.tolist())
+        self._known = KnownImages(detector.held_out.signatures)
+        self._scenes = scenes_of(detector.annotations.image_names)
         (folder / detections.FOLDER).mkdir()
 
     def survey(self, gsds: Mapping[Path, float]) -> list[SurveyedImage]:
@@ -44,7 +42,7 @@ class Surveyor:
             try:
                 scene = detector.open(path)
                 found = detector.assess(scene, (row for _, row in own), saved)
-                pixels, labelled = scene.overview(detections.SIDES[1]), self._is_labelled(scene)
+                pixels, labelled = scene.overview(detections.SIDES[1]), self._labelled(scene)
             except UnreadableImage as error:
                 self.unreadable[str(path)] = str(error)
                 continue
@@ -91,11 +89,18 @@ class Surveyor:
             self.unreadable[str(path)] = str(error)
             return 0
 
-    def _is_labelled(self, scene: Scene) -> bool:
+    def _labelled(self, scene: Scene) -> np.ndarray:
+        """(K, 4) all of a copy or of a validation scene, or else a scene's training patches."""
         assert scene.path is not None
-        if self._detector.tiling.cuts(scene.size):
-            return scene.path.stem in self._labelled_scenes
-        return bool(self._labelled.hold(scene.signature()[None])[0])
+        scenes, annotations = self._scenes, self._detector.annotations
+        (name,) = scenes_of(np.array([scene.path.stem])).names
+        parts = np.flatnonzero(np.isin(scenes.of_image, np.flatnonzero(scenes.names == name)))
+        parts = parts[annotations.image_names[parts] != name]  # An equal name alone proves nothing.
+        if "val" in annotations.split[parts] or self._known.hold(scene.signature()[None])[0]:
+            return np.array([[0, 0, *scene.size]])
+        parts = parts if name == scene.path.stem else parts[:0]
+        corner = scenes.offset[parts]
+        return np.hstack([corner, corner + self._detector.tiling.tile]) / scenes.rate[parts, None]
 
     def _opened(
         self, survey: Survey, places: Iterable[Place]

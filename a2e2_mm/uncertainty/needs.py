@@ -12,7 +12,7 @@ from a2e2_mm.diagnosis.result import Diagnosis
 UNTEACHABLE = ("affinity", "mislabelled")
 EXPONENT = 0.5
 EXPONENTS = 0.2, 2.0  # The range in which a forecast's own is believed.
-UNEXPLAINED_SHARE = 0.5  # Of lost AP that no verdict ties to data.
+UNEXPLAINED_SHARE = 0.5  # How much data wins back of the lost AP that no verdict ties to it.
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,16 @@ class Needs:
         lost = 1 - np.array([row.ap for row in rows])
         # A class with no validation object has no AP, and is taken to be like the others.
         lost[np.isnan(lost)] = np.nanmean(lost) if np.isfinite(lost).any() else 1
-        stake, exponent = UNEXPLAINED_SHARE * lost / len(rows), np.full(len(rows), EXPONENT)
+        lost, priced = lost / len(rows), np.zeros(len(rows))
         cases = list(classes)
         grounds = [f"its AP is {r.ap:.2f}" if r.ap >= 0 else "its AP is unknown" for r in rows]
         for verdict in diagnosis.reducible[::-1]:
             for label in map(classes.index, verdict.classes):
-                stake[label] = lost[label] / len(rows)
+                priced[label] += verdict.map_gain / len(verdict.classes)
                 cases[label] = verdict.case
                 grounds[label] = f"the verdict on {verdict.case} is {verdict.source}"
+        priced = priced.clip(0, lost)
+        stake, exponent = priced + UNEXPLAINED_SHARE * (lost - priced), np.full(len(rows), EXPONENT)
         for label, name in enumerate(classes):
             if name in forecast:
                 stake[label], exponent[label] = _curve_through(*forecast[name])
@@ -71,11 +73,11 @@ class Needs:
 def _curve_through(doubled: float, quadrupled: float) -> tuple[float, float]:
     """The stake and exponent a of a curve with these gains, whose ratio is 1 + 2^−a.
 
-    >>> _curve_through(0.1, 0.15)
-    (0.2, 1.0)
+    >>> _curve_through(0.25, 0.375)
+    (0.5, 1.0)
     """
     if not quadrupled > 0:
         return 0, EXPONENT
     halving = quadrupled / doubled - 1 if doubled > 0 else 1
     halving = min(max(halving, 2 ** -EXPONENTS[1]), 2 ** -EXPONENTS[0])
-    return round(quadrupled / (1 - halving**2), 12), round(float(-np.log2(halving)), 12)
+    return quadrupled / (1 - halving**2), float(-np.log2(halving))

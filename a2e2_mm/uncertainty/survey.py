@@ -26,7 +26,11 @@ class SurveyedImage:
     size: tuple[int, int]
     found: Assessed  # Down to the detector's own least score.
     score_threshold: float
-    labelled: bool  # It is a training or validation image, a copy of one, or their scene.
+    labelled: np.ndarray  # (K, 4) windows of it that must not be labelled for training (again)
+
+    def is_new(self, window: tuple[int, ...] | None = None) -> bool:
+        centre = np.reshape(window or (0, 0, *self.size), (2, 2)).mean(axis=0)
+        return not ((self.labelled[:, :2] <= centre) & (centre < self.labelled[:, 2:])).all(1).any()
 
     @property
     def shown(self) -> Assessed:

@@ -130,8 +130,8 @@ def _notes(survey: Survey) -> Iterator[str]:
     if survey.needs and survey.needs.left_out:
         pairs = ", ".join(survey.needs.left_out)
         yield f"No image is chosen for {pairs}, since more data cannot teach the difference."
-    if survey.budget and (labelled := sum(image.labelled for image in survey.images)):
-        yield f"Images that are in the training or validation set are never picked: {labelled:,}."
+    if survey.budget and (labelled := sum(len(image.labelled) > 0 for image in survey.images)):
+        yield f"What is in the training or validation set is not picked. Such images: {labelled:,}."
     if survey.budget and sum(pick.objects for pick in survey.picks) < survey.budget / 2:
         yield "Much of the budget is left, since no other image holds new objects that would help."
     if survey.copies_left_out:

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -176,6 +177,19 @@ def test_picked_tiles_are_exported_as_a_training_set(demo, predict, images, mosa
     assert np.mean(apart.min(axis=1) < 5) > 0.8 and len(centres) <= len(truth.label) + 1
     tile = cv2.imread(str(tmp_path / "out/export/images/scene__192__192___0.png"))
     assert np.abs(tile - mosaic[:SIDE, SIDE : 2 * SIDE].astype(int)).mean() < 8
+
+
+def test_a_later_round_skips_labelled_tiles_and_validation_scenes(
+    demo, detector, predict, mosaic, tmp_path, monkeypatch
+):
+    names = detector.annotations.image_names.astype("U30")
+    names[[0, -1]] = "partly__192__192___0", "tested__192__9000___0"
+    monkeypatch.setattr(detector, "annotations", replace(detector.annotations, image_names=names))
+    paths = [tmp_path / "partly.png", tmp_path / "tested.png"]
+    for path, pixels in zip(paths, (mosaic[:SIDE, : 2 * SIDE], mosaic[-SIDE:, : 2 * SIDE])):
+        cv2.imwrite(str(path), pixels)
+    (only,) = predict(paths, tmp_path / "out", diagnosis=demo, objects=500).picks
+    assert (only.image, only.window) == (0, (0, 0, SIDE, SIDE))
 
 
 def test_a_second_export_leaves_the_first_alone(predict, images, tmp_path):
