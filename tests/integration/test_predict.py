@@ -149,16 +149,22 @@ def test_the_command_ranks_first_the_images_that_hold_the_starved_class(
     (tmp_path / "cut.png").write_bytes(images[0].read_bytes()[:5000])
     bad, out = [str(tmp_path / "broken.png"), str(tmp_path / "cut.png")], tmp_path / "out"
     shutil.copytree(detector.folder, out)
-    options = ["--work-dir", str(out), "--diagnosis", str(demo), "--gsd", "1"]
+    shutil.copy(demo / "evidence.npz", tmp_path)
+    outlooks = [
+        dict(classes=[name], gains=[dict(times=t, ap_gain=t / 9 * (name == "Kiwi")) for t in (2, 4)])
+        for name in detector.classes
+    ]
+    (tmp_path / "forecast.json").write_text(json.dumps(dict(classes=outlooks)))
+    options = ["--work-dir", str(out), "--diagnosis", str(tmp_path), "--gsd", "1"]
     model = str(demo / "config.py"), str(demo / "epoch_32.pth")
-    main(["predict", *model, *bad, *map(str, images[:30]), *options])
+    main(["predict", *model, *bad, *map(str, images), *options])
     ranked = [row["image"] for row in rows_in(out / "images.csv")]
     labels = (demo / path.replace("images", "annfiles").replace(".png", ".txt") for path in ranked)
     holds = ["Kiwi" in path.read_text() for path in labels]
-    assert all(holds[:3]) and np.mean(holds[:10]) > 2 * np.mean(holds[10:])
+    assert all(holds[:8]) and np.mean(holds[:19]) > 3 * np.mean(holds[19:])
     summary = json.loads((out / "calibration.json").read_text("utf-8"))
     assert summary["unreadable"] == bad and bad[1] in capsys.readouterr().out
-    assert len(list(out.glob("pictures/*"))) == len(holds) == 30
+    assert len(list(out.glob("pictures/*"))) == len(holds) == len(images)
     assert all(0.85 <= share <= 0.95 for share in summary["validation"]["coverage"].values())
 
 
