@@ -37,30 +37,35 @@ def without(labels: Labels, names: set[str]) -> Labels:
     return {image: own for image, own in labels.items() if not names & {o.name for o in own}}
 
 
-def detections(data: Path, name: str) -> tuple[HeldOut, Judged]:
-    """Calibrate on half of the validation images, and detect on the rest and on other sets."""
+def calibrated(data: Path, name: str) -> tuple[UncertainDetector, Labels]:
+    """The set's detector, calibrated on half of the validation images, and the other images."""
     folder = FOLDER / name
-    if not (folder / "tested.npz").exists():
-        train, val = (read_split(data, name, split) for split in ("train", "val"))
-        val = dict(list(val.items())[:: STEP[name]])
+    train, val = (read_split(data, name, split) for split in ("train", "val"))
+    val = dict(list(val.items())[:: STEP[name]])
+    half = {image: val[image] for n, image in enumerate(val) if n // RUN[name] % 2}
+    labels = {"val": without(half, LEFT_OUT[name])}
+    write_split(labels["val"], folder / "val")
+    files = data / name / "oriented_rcnn_r18.py", data / name / "oriented_rcnn_r18.pth"
+    if LEFT_OUT[name]:
         classes = [c for c in classes_in(train, val) if c not in LEFT_OUT[name]]
         train = without(train, LEFT_OUT[name])
-        half = {image: val[image] for n, image in enumerate(val) if n // RUN[name] % 2}
-        labels = {
-            "train": share_of(train, TRAINING_IMAGES / len(train)),
-            "val": without(half, LEFT_OUT[name]),
-        }
-        write_split(labels["val"], folder / "val")
-        if LEFT_OUT[name]:
-            files = trained(folder, data / name, labels, classes, ITERATIONS, seed=0)
-        else:
-            files = tuple(data / name / f"oriented_rcnn_r18.{kind}" for kind in ("py", "pth"))
-        options = {
-            "val_dataloader.dataset.ann_file": str(folder.resolve() / "val"),
-            "custom_hooks": [dict(type="A2E2Hook", max_fit_images=2 * TRAINING_IMAGES)],
-        }
-        detector = UncertainDetector(*files, folder, cfg_options=options, say=lambda _: None)
-        rest = {image: val[image] for image in val if image not in labels["val"]}
+        labels["train"] = share_of(train, TRAINING_IMAGES / len(train))
+        files = trained(folder, data / name, labels, classes, ITERATIONS, seed=0)
+    options = {
+        "val_dataloader.dataset.ann_file": str(folder.resolve() / "val"),
+        "custom_hooks": [
+            dict(type="A2E2Hook", max_fit_images=2 * TRAINING_IMAGES if LEFT_OUT[name] else 60)
+        ],
+    }
+    detector = UncertainDetector(*files, folder, cfg_options=options, say=lambda _: None)
+    return detector, {image: val[image] for image in val if image not in labels["val"]}
+
+
+def detections(data: Path, name: str) -> tuple[HeldOut, Judged]:
+    """What was calibrated on, and the detections on the other images and on the other sets."""
+    folder = FOLDER / name
+    if not (folder / "tested.npz").exists():
+        detector, rest = calibrated(data, name)
         parts = list(_detect(detector, data / name, rest))
         for other in sorted(LEFT_OUT.keys() - {name}):
             foreign = read_split(data, other, "val")

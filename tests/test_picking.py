@@ -4,11 +4,20 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from a2e2_mm.diagnosis.forecast import Forecast, Gain, Outlook
 from a2e2_mm.uncertainty.needs import Needs
 from a2e2_mm.uncertainty.picking import Candidate, pick
 from a2e2_mm.uncertainty.records import Assessed
 
 CLASSES = {"common": (500, 0.6), "rare": (5, 0.6), "twin": (5, 0.4), "twin-b": (5, 0.4)}
+
+
+def forecast_of(**gains):
+    outlooks = [
+        Outlook((name,), 1, 0.5, 0.5, [Gain(t, g, g, (g, g)) for t, g in zip((2, 4), own)])
+        for name, own in gains.items()
+    ]
+    return Forecast(0.5, outlooks[0], outlooks, [], [])
 
 
 def needs(forecast=None, collapsed=()):
@@ -21,7 +30,7 @@ def needs(forecast=None, collapsed=()):
     reducible = [verdict("collapsed", name) for name in collapsed]
     verdicts = [verdict("affinity", "twin", "twin-b"), *reducible]
     diagnosis = SimpleNamespace(classes=rows, verdicts=verdicts, reducible=reducible)
-    return Needs.of(diagnosis, forecast or {})
+    return Needs.of(diagnosis, forecast)
 
 
 def pool(*images, looks=None):
@@ -77,6 +86,6 @@ def test_a_budget_is_spent_to_within_half_an_image_and_a_larger_one_only_adds(bu
 
 
 def test_a_forecast_overrules_the_counts():
-    forecast = needs({"common": (0.1, 0.15), "rare": (0.0, 0.0)})
+    forecast = needs(forecast_of(common=(0.1, 0.15), rare=(0.0, 0.0)))
     assert forecast.gain(np.array([[500], [1500]]))[:, 0] * 4 == pytest.approx([0.1, 0.15])
     assert picked(pool(["rare"], ["common"]), forecast, 100) == [1]

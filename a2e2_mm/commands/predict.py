@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from dataclasses import replace
 from itertools import count
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Callable, Iterable
 import numpy as np
 
 from a2e2_mm.diagnosis.diagnose import diagnose
+from a2e2_mm.diagnosis.forecast import Forecast
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.evidence.records import Evidence
 from a2e2_mm.labels.annotations import LabelledImage, collect
@@ -120,11 +120,4 @@ def _needs(run: Path) -> Needs:
     diagnosis = diagnose(Evidence.load(run))
     if diagnosis.measurements.evidence.detections is None:
         raise A2E2Error(f"The diagnosis in {run} has no detections. Make one with `a2e2 diagnose`.")
-    path, forecast = (run if run.is_dir() else run.parent) / "forecast.json", {}
-    if path.is_file():
-        rows = json.loads(path.read_text("utf-8"))["classes"]
-        gains = {
-            row["classes"][0]: {g["times"]: g["ap_gain"] for g in row["gains"]} for row in rows
-        }
-        forecast = {name: (at[2], at[4]) for name, at in gains.items() if at.get(4) is not None}
-    return Needs.of(diagnosis, forecast)
+    return Needs.of(diagnosis, Forecast.load(run if run.is_dir() else run.parent))

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Mapping, Sequence
 
 import numpy as np
 
+from a2e2_mm.diagnosis.forecast import Forecast
 from a2e2_mm.diagnosis.result import Diagnosis
 
 UNTEACHABLE = ("affinity", "mislabelled")
@@ -29,8 +29,7 @@ class Needs:
     from_forecast: bool
 
     @classmethod
-    def of(cls, diagnosis: Diagnosis, forecast: Mapping[str, Sequence[float]]) -> Needs:
-        """``forecast`` gives classes' gains in AP at 2 and 4 times the data, and may be empty."""
+    def of(cls, diagnosis: Diagnosis, forecast: Forecast | None) -> Needs:
         rows = diagnosis.classes
         classes = tuple(row.name for row in rows)
         lost = 1 - np.array([row.ap for row in rows])
@@ -46,11 +45,13 @@ class Needs:
                 grounds[label] = f"the verdict on {verdict.case} is {verdict.source}"
         priced = priced.clip(0, lost)
         stake, exponent = priced + UNEXPLAINED_SHARE * (lost - priced), np.full(len(rows), EXPONENT)
-        for label, name in enumerate(classes):
-            if name in forecast:
-                stake[label], exponent[label] = _curve_through(*forecast[name])
+        for outlook in forecast.classes if forecast else ():
+            at = {gain.times: gain.ap_gain for gain in outlook.gains}
+            if outlook.classes[0] in classes and at.get(4) is not None:
+                label = classes.index(outlook.classes[0])
+                stake[label], exponent[label] = _curve_through(at[2], at[4])
                 stake[label] /= len(rows)
-                grounds[label] = f"twice as many are forecast to add {forecast[name][0]:.2f} AP"
+                grounds[label] = f"twice as many are forecast to add {at[2]:.2f} AP"
         hopeless = [verdict for verdict in diagnosis.verdicts if verdict.source in UNTEACHABLE]
         helped = {name for verdict in diagnosis.reducible for name in verdict.classes}
         for name in {name for verdict in hopeless for name in verdict.classes} - helped:

@@ -20,6 +20,7 @@ from a2e2_mm.labels.reading import read_labels
 from a2e2_mm.plugin.data.scene import PixelFormat, Scene, UnreadableImage
 from a2e2_mm.plugin.model.held_out import trained_on
 from tests.integration.conftest import upstream_tool
+from tests.test_picking import forecast_of
 
 SIDE = 192
 
@@ -150,11 +151,8 @@ def test_the_command_ranks_first_the_images_that_hold_the_starved_class(
     bad, out = [str(tmp_path / "broken.png"), str(tmp_path / "cut.png")], tmp_path / "out"
     shutil.copytree(detector.folder, out)
     shutil.copy(demo / "evidence.npz", tmp_path)
-    outlooks = [
-        dict(classes=[name], gains=[dict(times=t, ap_gain=t / 9 * (name == "Kiwi")) for t in (2, 4)])
-        for name in detector.classes
-    ]
-    (tmp_path / "forecast.json").write_text(json.dumps(dict(classes=outlooks)))
+    gains = {name: (0.2, 0.3) if name == "Kiwi" else (0, 0) for name in detector.classes}
+    forecast_of(**gains).save(tmp_path)
     options = ["--work-dir", str(out), "--diagnosis", str(tmp_path), "--gsd", "1"]
     model = str(demo / "config.py"), str(demo / "epoch_32.pth")
     main(["predict", *model, *bad, *map(str, images), *options])
