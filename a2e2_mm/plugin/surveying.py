@@ -65,7 +65,7 @@ class Surveyor:
 
     def export(self, survey: Survey, places: Iterable[Place], tool: str, folder: Path) -> str:
         """Write the places with their pre-labels, and say how to open them."""
-        labelled = []
+        labelled: list[LabelledImage] = []
         with tempfile.TemporaryDirectory(dir=self._folder) as made:
             for scene, image, window in self._opened(survey, places):
                 name, found = Path(image.path).stem, image.pre_labels(window)

@@ -35,4 +35,4 @@ def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _unit_length(features: np.ndarray) -> np.ndarray:
-    return np.float32(features / np.linalg.norm(features, axis=1, keepdims=True).clip(1e-6))
+    return features / np.linalg.norm(features, axis=1, keepdims=True).clip(1e-6)

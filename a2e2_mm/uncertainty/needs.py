@@ -43,7 +43,7 @@ class Needs:
                 priced[label] += verdict.map_gain / len(verdict.classes)
                 cases[label] = verdict.case
                 grounds[label] = f"the verdict on {verdict.case} is {verdict.source}"
-        priced = priced.clip(0, lost)
+        np.clip(priced, 0, lost, out=priced)
         stake, exponent = priced + UNEXPLAINED_SHARE * (lost - priced), np.full(len(rows), EXPONENT)
         for outlook in forecast.classes if forecast else ():
             at = {gain.times: gain.ap_gain for gain in outlook.gains}

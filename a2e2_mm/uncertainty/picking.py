@@ -46,7 +46,7 @@ class Candidate:
         independent = weight / np.maximum(correlation @ weight, 1)
         lessons = (independent * (0.5 + found.epistemic_score[top]))[:, None] * shares
         counts = objects @ found.class_shares
-        return cls(image, window, float(objects.sum()), counts, np.float32(lessons), embedding)
+        return cls(image, window, float(objects.sum()), counts, lessons, embedding)
 
 
 @dataclass(frozen=True)
