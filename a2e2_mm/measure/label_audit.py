@@ -10,7 +10,7 @@ from a2e2_mm.evidence.records import Evidence, Truth
 from a2e2_mm.labels.annotations import Annotations
 from a2e2_mm.measure.audit.loose_boxes import loose_boxes
 from a2e2_mm.measure.audit.missing_labels import missing_labels
-from a2e2_mm.measure.audit.suspects import Suspects
+from a2e2_mm.measure.audit.suspects import LISTED, Suspects
 from a2e2_mm.measure.audit.wrong_classes import wrong_classes
 from a2e2_mm.measure.average_precision import mean_ap
 from a2e2_mm.measure.boxes import from_corners
@@ -39,10 +39,8 @@ class LabelIssue:
 
 @dataclass(frozen=True)
 class LabelAudit:
-    """The counts are of sure issues, in both splits."""
-
     issues: list[LabelIssue]  # Surest first.
-    wrong_class: Suspects  # The sure ones, as columns.
+    wrong_class: Suspects  # The sure issues of each kind, in both splits, as columns.
     missing: Suspects
     loose: Suspects
     corrected_truth: Truth  # The evaluated split's, with its sure issues corrected.
@@ -65,7 +63,7 @@ def audit_labels(evidence: Evidence, matching: Matching) -> LabelAudit:
 
 
 def _issues(kind: str, suspects: Suspects, labels: Annotations) -> list[LabelIssue]:
-    listed = suspects.listed()
+    listed = suspects.where(suspects.score >= LISTED)
     listed = listed._replace(corners=listed.corners.reshape(-1, 8))
     return [
         LabelIssue(

@@ -15,7 +15,7 @@ LOWEST_SCORE = 0.05
 CONFIDENT = 0.5  # No class's bar is lower, however low its labelled objects score.
 SAME_OBJECT_IOU = 0.3
 BORROWED = 10  # Objects' worth of the odds over all classes, that each class's odds start from.
-SURE = 0.6
+SURE_MISSING = 0.6  # Lower than for other kinds, since this estimate errs on the low side.
 
 
 def missing_labels(evidence: Evidence, matching: Matching) -> list[Suspects]:
@@ -68,7 +68,7 @@ def _suspects(
     overall = (unlabelled.sum() + 1) / (labelled.sum() + BORROWED)
     odds = (unlabelled + BORROWED * overall) / (labelled + BORROWED)
     chance = clear * -np.expm1(-odds[label] * score / (1 - score))
-    sure = (chance >= SURE) & (score >= CONFIDENT)
+    sure = (chance >= SURE_MISSING) & (score >= CONFIDENT)
     corners = to_corners(detections.box[rows])
     return Suspects(boxes.image[kept], np.full(len(rows), -1), label, corners, chance, sure)
 

@@ -1,112 +1,139 @@
 """Find objects that look like another class than their label says.
 
-A classifier learns a systematic slip, so its probabilities excuse it. Its features do not: the
-object still lies among its true class. Shapes: K objects, D features, C classes.
+A detector's classifier learns a systematic slip, so its probabilities excuse it. Its features do
+not: the object still lies among its true class. Shapes: K objects, D features, C classes.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
+from scipy.special import softmax
 
 from a2e2_mm.evidence.records import Evidence
-from a2e2_mm.measure.audit.suspects import Suspects, chance_wrong, t_density
+from a2e2_mm.measure.audit.suspects import SURE, Suspects
+from a2e2_mm.measure.audit.votes import kernel_features, left_out_votes
 from a2e2_mm.measure.average_precision import split_by_class
 from a2e2_mm.measure.matching import Matching
 from a2e2_mm.measure.overlap import overlaps_in_batches
 
-SAMPLED = 400  # Objects of each class that give its centre and spread.
-OBJECTS_AT_ONCE = 2**13
-LEAST_SPREAD = 0.02
-SURE = 0.9
-
-
-class _Classes(NamedTuple):
-    """A margin is an object's cosine to another class's centre, less that to its own."""
-
-    centres: np.ndarray  # (C, D)
-    margin: np.ndarray  # (C, C) the median of the row's objects, toward the column
-    spread: np.ndarray  # (C, C)
-    cosines: np.ndarray  # (2, C) the 5% and 25% quantiles of the cosine to the own centre
-    told_apart: np.ndarray  # (C, C) from 0, for a coin toss, to 1
+OBJECTS_AT_ONCE = 25_000  # More are dealt into equal parts, which are audited one by one.
+DISPUTED_WEIGHT = 0.02  # In the second fit, of a label that the first one disagrees with.
+CLEAR_LOG_ODDS = 5.5  # Of an object with the median vote, against a class beyond `SURE_GAP`.
+BORROWED = 20  # Objects' worth of a wider estimate, that each rate starts from.
+# A score fades to 0 between these values of each pair's two statistics.
+COIN_TOSS_SHARE = (0.33, 0.42)
+TOLD_APART = (0.05, 0.2)
+SURE_GAP = 4  # One cloud that is cut in two has a gap of 2.7.
+FEWEST_FOR_GAP = 5
+SCORES_ONLY = 0.75  # Without features, a slip is much like a confident mistake of the model.
 
 
 def wrong_classes(evidence: Evidence, matching: Matching) -> Suspects:
-    annotations, count = evidence.annotations, matching.classes
+    """Every described object, with the class that it most looks like beside its own."""
+    annotations = evidence.annotations
     rows, features = _descriptions(evidence, matching)
     label, image = annotations.label[rows], annotations.image[rows]
-    classes = _fit_classes(features, label, annotations.split[image] != "train", count)
-    rival, margin, cosine = _nearest_rivals(features, label, classes.centres)
-    if_right = t_density(margin, classes.margin[label, rival], classes.spread[label, rival])
-    if_wrong = t_density(-margin, classes.margin[rival, label], classes.spread[rival, label])
-    odd, typical = classes.cosines[:, rival]
-    typicality = np.exp(
-        -(np.maximum((typical - cosine) / (typical - odd + LEAST_SPREAD), 0) ** 2) * 2
-    )
-    trust = classes.told_apart[label, rival] * (margin > 0)
-    size = np.repeat(np.bincount(label, minlength=count), count)
-    ratio = if_wrong / if_right * typicality * trust
-    score = chance_wrong(ratio, label * count + rival, size) * trust
-    # Scores alone cannot tell a wrong label from a confident mistake of the model.
-    sure = (score >= SURE) & (evidence.objects is not None)
+    held_out = (annotations.split != "train")[image]
+    rival, (score, gap) = label.copy(), np.zeros((2, len(rows)))
+    judged = np.flatnonzero(~annotations.ignored[rows] & features.any(axis=1))
+    judged = judged[np.argsort(label[judged], kind="stable")]
+    parts = -(-len(judged) // OBJECTS_AT_ONCE)
+    for own in (judged[part::parts] for part in range(parts)):
+        rival[own], score[own], gap[own] = _audit(features[own], label[own], held_out[own])
+    if evidence.objects is None:
+        score *= SCORES_ONLY
+    sure = (score >= SURE) & (gap >= SURE_GAP)
     return Suspects(image, rows, rival, annotations.corners[rows], score, sure)
 
 
 def _descriptions(evidence: Evidence, matching: Matching) -> tuple[np.ndarray, np.ndarray]:
-    """Rows in the annotations and their features, or failing those, their scores for each class."""
+    """Rows in the annotations and their features, or failing those, their detections' scores."""
     if evidence.objects is not None:
-        rows, features = evidence.objects.row, evidence.objects.features
-    else:
-        detections, rows = matching.detections, matching.truth.row
-        features = np.zeros((len(rows), matching.classes), np.float16)
-        for pairs in overlaps_in_batches(detections, matching.truth, matching.iou_threshold):
-            cell = pairs.truth, detections.label[pairs.detection]
-            np.maximum.at(features, cell, np.sqrt(detections.score[pairs.detection].clip(0, 1)))
-    judged = ~evidence.annotations.ignored[rows] & features.any(axis=1)
-    return rows[judged], features[judged]
+        return evidence.objects.row, evidence.objects.features
+    detections, truth = matching.detections, matching.truth
+    scores = np.zeros((len(truth.row), matching.classes + 1), np.float16)
+    for pairs in overlaps_in_batches(detections, truth, matching.iou_threshold):
+        cell = pairs.truth, detections.label[pairs.detection]
+        np.maximum.at(scores, cell, detections.score[pairs.detection].clip(0, 1))
+    best = scores.max(axis=1)
+    scores[:, -1] = (1 - best) * (best > 0)
+    return truth.row, np.sqrt(scores)
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    vectors = vectors.astype(np.float32)
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-
-
-def _fit_classes(
-    features: np.ndarray, label: np.ndarray, held_out: np.ndarray, count: int
-) -> _Classes:
-    rng = np.random.default_rng(0)
-    rows = np.concatenate([rng.permutation(own)[:SAMPLED] for own in split_by_class(label, count)])
-    features, label, held_out = _unit(features[rows]), label[rows], held_out[rows]
-    groups = [(c, own) for c, own in enumerate(split_by_class(label, count)) if len(own)]
-    centres, members = np.zeros((count, features.shape[1]), np.float32), np.ones(len(rows), bool)
-    for _ in range(4):
-        for c, own in groups:
-            centres[c] = features[own[members[own] | ~members[own].any()]].mean(axis=0)
-        centres = _unit(centres)
-        cosine = features @ centres.T
-        members = cosine.argmax(axis=1) == label
-
-    (margin, spread, crossed), cosines = np.zeros((3, count, count)), np.ones((2, count))
-    for c, own in groups:
-        margins, kept = cosine[own] - cosine[own, c, None], members[own] | ~members[own].any()
-        margin[c], spread[c] = np.quantile(margins[kept], [0.5, 0.84], axis=0)
-        cosines[:, c] = np.quantile(cosine[own[kept], c], [0.05, 0.25])
-        weight = held_out[own] + 2 / len(own)
-        crossed[c] = weight @ (margins > 0) / weight.sum()
-    told_apart = np.interp(1 - crossed - crossed.T, (0.2, 0.5), (0, 1))
-    return _Classes(centres, margin, np.maximum(spread - margin, LEAST_SPREAD), cosines, told_apart)
-
-
-def _nearest_rivals(
-    features: np.ndarray, label: np.ndarray, centres: np.ndarray
+def _audit(
+    features: np.ndarray, label: np.ndarray, held_out: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """(K,) the nearest other class, the margin toward it, and the cosine to it."""
-    rival, (own, other) = np.zeros(len(label), int), np.zeros((2, len(label)))
-    for start in range(0, len(label), OBJECTS_AT_ONCE):
-        part = slice(start, start + OBJECTS_AT_ONCE)
-        cosine = _unit(features[part]) @ centres.T
-        cell = np.arange(len(cosine)), label[part]
-        own[part], cosine[cell] = cosine[cell], -2
-        rival[part], other[part] = cosine.argmax(axis=1), cosine.max(axis=1)
-    return rival, other - own, other
+    """(K,) the rival class, the chance that the label is wrong, and the two classes' gap.
+
+    By Bayes' rule, P(true class t | look, label) ∝ P(t | look) P(label | t).
+    """
+    present, label = np.unique(label, return_inverse=True)
+    rows, features = np.arange(len(label)), kernel_features(features)
+    first = left_out_votes(features, label, np.ones(len(label)))
+    agreed = first.argmax(axis=1) == label
+    votes = left_out_votes(features, label, np.where(agreed, 1, DISPUTED_WEIGHT))
+    seen, depth = votes.argmax(axis=1), votes.max(axis=1)
+
+    gaps = _gaps(first, seen)
+    slopes = CLEAR_LOG_ODDS / np.median(depth) * np.interp(gaps, (2, SURE_GAP), (0.5, 1))
+    look = slopes[label] * (votes - votes[rows, label, None])
+    true = softmax(look + np.log(_slip_rates(seen, label, depth)).T[label], axis=1)
+    score = 1 - true[rows, label]
+    true[rows, label] = -1
+    rival = true.argmax(axis=1)
+    share, apart = _share_of_look(seen, label, held_out), _told_apart(first, label, held_out)
+    trust = np.interp(share, COIN_TOSS_SHARE, (1, 0)) * np.interp(apart, TOLD_APART, (0, 1))
+    return present[rival], score * trust[rival, label], gaps[rival, label]
+
+
+def _slip_rates(seen: np.ndarray, label: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """(C, C) the chance that an object of the row's class has the column's label.
+
+    A slip befalls clear and unclear objects alike, and the model errs on the unclear ones. So the
+    rates are counted on the clearer half of each class: the anchor points of Liu and Tao (2016).
+    A rate that is much higher in the other half is still falling, and is cut by that ratio squared.
+    """
+    classes, clear = label.max() + 1, np.zeros(len(label), bool)
+    for own in split_by_class(seen, classes):
+        clear[own[np.argsort(depth[own])[len(own) // 2 :]]] = True
+    counts, unclear = _tally(seen, label, clear), _tally(seen, label, ~clear)
+    counts *= np.minimum((counts + 2) / (unclear + 2), 1) ** 2
+    overall = (counts.sum() - counts.trace() + 1) / (counts.sum() + 2)
+    counts += BORROWED * (np.eye(classes) + overall / classes)
+    return counts / counts.sum(axis=1, keepdims=True)
+
+
+def _share_of_look(seen: np.ndarray, label: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+    """(C, C) of the objects that look like the row's class, the share with the column's label.
+
+    Only those with either label count. Near one half, neither label is the wrong one. The model
+    may know training objects by heart, so the share among held-out ones counts if it is higher.
+    """
+    every, unseen = _tally(seen, label, np.ones(len(label), bool)), _tally(seen, label, held_out)
+    share = every / (every + every.diagonal()[:, None] + 1)
+    pair = unseen + unseen.diagonal()[:, None]
+    return np.maximum(share, (unseen + BORROWED * share) / (pair + BORROWED))
+
+
+def _told_apart(votes: np.ndarray, label: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+    """(C, C) Youden's J for each pair, on held-out objects: 0 for a guess, 1 for no error."""
+    crossed = [
+        np.average(votes[own] > votes[own, c, None], axis=0, weights=held_out[own] + 2 / len(own))
+        for c, own in enumerate(split_by_class(label, votes.shape[1]))
+    ]
+    return 1 - np.array(crossed) - np.transpose(crossed)
+
+
+def _gaps(votes: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """(C, C) the distance between two classes' objects in standard deviations, by their looks."""
+    mean, variance = np.full((2, votes.shape[1], votes.shape[1]), np.nan)
+    for c, own in enumerate(split_by_class(seen, votes.shape[1])):
+        if len(own) >= FEWEST_FOR_GAP:
+            lead = votes[own, c, None] - votes[own]
+            mean[c], variance[c] = lead.mean(axis=0), lead.var(axis=0)
+    return np.nan_to_num((mean + mean.T) / np.sqrt((variance + variance.T) / 2 + 1e-9))
+
+
+def _tally(seen: np.ndarray, label: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    classes = label.max() + 1
+    return np.bincount(seen * classes + label, chosen, classes**2).reshape(classes, classes)
