@@ -6,9 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from a2e2_mm.evidence.records import Detections, Truth
-from a2e2_mm.measure.matching import Matching, is_first, match_boxes
-from a2e2_mm.measure.overlap import Overlaps
+from a2e2_mm.measure.matching import Matching
 from a2e2_mm.measure.resampling import Bootstrap, ratio
 
 
@@ -48,38 +46,6 @@ class Confusion:
     @property
     def _hits(self) -> np.ndarray:
         return np.diagonal(self.draws, axis1=1, axis2=2)[:, :-1]
-
-
-def match(pairs: Overlaps, score: np.ndarray, ignored: np.ndarray, threshold: float) -> np.ndarray:
-    """Each object's detection or -1. By falling score, each takes its best free object."""
-    usable = (score[pairs.detection] >= threshold) & ~ignored[pairs.truth]
-    detection, truth, iou = (column[usable] for column in pairs)
-    order = np.lexsort((-iou, detection, -score[detection]))
-    detection, truth = detection[order], truth[order]
-    matched = np.full(len(ignored), -1)
-    busy = np.zeros(len(score), bool)
-    while len(detection):
-        # A pair that leads both for its detection and for its object is settled.
-        leads = is_first(detection, len(score)) & is_first(truth, len(ignored))
-        matched[truth[leads]] = detection[leads]
-        busy[detection[leads]] = True
-        still_open = ~busy[detection] & (matched[truth] < 0)
-        detection, truth = detection[still_open], truth[still_open]
-    return matched
-
-
-def confusion(
-    detections: Detections,
-    truth: Truth,
-    pairs: Overlaps,
-    classes: int,
-    score_threshold: float,
-    bootstrap: Bootstrap,
-) -> Confusion:
-    threshold = float(pairs.iou.min(initial=1))
-    return count_confusion(
-        match_boxes(detections, truth, classes, threshold), score_threshold, bootstrap
-    )
 
 
 def count_confusion(matching: Matching, score_threshold: float, bootstrap: Bootstrap) -> Confusion:

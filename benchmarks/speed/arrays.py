@@ -1,4 +1,4 @@
-"""Matching, prices, ``evaluate`` and the curvature, on random input."""
+"""Matching, prices and ``evaluate``, on random input."""
 
 from __future__ import annotations
 
@@ -69,22 +69,3 @@ def _from_files(detections: Detections, truth: Truth, folder: Path) -> Row:
     ours, theirs = medians(evaluate, lambda: peer_tide.tide(*peer_tide.load(*files)))
     work = "evaluate, from files to diagnosis.json, 5,000 images"
     return Row(work, ours, "hotcoco's loading, evaluation and TIDE", theirs)
-
-
-def curvature() -> Iterator[Row]:
-    import torch
-
-    from a2e2_mm.plugin.model.curvature import softmax_curvature
-
-    features, logits, weights = (
-        torch.rand(20_480, 1024),
-        torch.randn(20_480, 11),
-        torch.ones(20_480),
-    )
-    variance = torch.rand(11, 20_480)
-    ours, bare = medians(
-        lambda: softmax_curvature(features, logits, weights),
-        lambda: variance @ features.square(),
-        repeats=15,
-    )
-    yield Row("Curvature, 20,480 × 1,024 × 11", ours, "the bare float32 products", bare)
