@@ -1,4 +1,4 @@
-from dataclasses import fields
+from dataclasses import fields, replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -72,6 +72,15 @@ def test_nothing_is_spent_on_a_pair_that_data_cannot_teach():
 def test_one_of_several_neighbouring_frames_is_picked():
     candidates = pool(*[["rare"]] * 5, looks=[0, 0, 0, 1, 1])
     assert sorted(number // 3 for number in picked(candidates, needs(), 100)) == [0, 1]
+
+
+def test_the_same_view_makes_objects_that_differ_a_little_count_as_the_same():
+    (first,) = pool(["rare"])
+    second = replace(first, image=1, embedding=first.embedding + 0.1)
+    views = np.random.default_rng(0).integers(0, 255, (2, 16, 16))
+    for view, expected in ((views[0] + 9, [0]), (views[1], [0, 1])):
+        frames = replace(first, view=views[0]), replace(second, view=view)
+        assert picked(frames, needs(), 100) == expected
 
 
 @pytest.mark.parametrize("budget", [1, 7, 40])

@@ -42,14 +42,14 @@ class Surveyor:
             try:
                 scene = detector.open(path)
                 found = detector.assess(scene, (row for _, row in own), saved)
-                pixels, labelled = scene.overview(detections.SIDES[1]), self._labelled(scene)
+                pixels, signature = scene.overview(detections.SIDES[1]), scene.signature()
             except UnreadableImage as error:
                 self.unreadable[str(path)] = str(error)
                 continue
             picture = detections.picture_name(len(surveyed), path)
-            threshold = detector.score_threshold
+            threshold, labelled = detector.score_threshold, self._labelled(scene, signature)
             image = SurveyedImage(
-                str(path), picture, gsds[path], scene.size, found, threshold, labelled
+                str(path), picture, gsds[path], scene.size, found, threshold, signature, labelled
             )
             self._draw(pixels, (0, 0, *scene.size), image, picture)
             surveyed.append(image)
@@ -89,14 +89,14 @@ class Surveyor:
             self.unreadable[str(path)] = str(error)
             return 0
 
-    def _labelled(self, scene: Scene) -> np.ndarray:
+    def _labelled(self, scene: Scene, signature: np.ndarray) -> np.ndarray:
         """(K, 4) all of a copy or of a validation scene, or else a scene's training patches."""
         assert scene.path is not None
         scenes, annotations = self._scenes, self._detector.annotations
         (name,) = scenes_of(np.array([scene.path.stem])).names
         parts = np.flatnonzero(np.isin(scenes.of_image, np.flatnonzero(scenes.names == name)))
         parts = parts[annotations.image_names[parts] != name]  # An equal name alone proves nothing.
-        if "val" in annotations.split[parts] or self._known.hold(scene.signature()[None])[0]:
+        if "val" in annotations.split[parts] or self._known.hold(signature[None])[0]:
             return np.array([[0, 0, *scene.size]])
         parts = parts if name == scene.path.stem else parts[:0]
         corner = scenes.offset[parts]

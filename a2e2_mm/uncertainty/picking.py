@@ -7,11 +7,13 @@ from typing import Iterator, Sequence
 
 import numpy as np
 
+from a2e2_mm.uncertainty.copies import THUMBNAIL_SIDE
 from a2e2_mm.uncertainty.feature_space import squared_distances
 from a2e2_mm.uncertainty.needs import Needs
 from a2e2_mm.uncertainty.records import Assessed
 
 NEAR = 0.4  # In the feature space: about the distance between two video frames of one object.
+SAME_VIEW = 0.98  # Where thumbnails correlate more, objects twice as far apart are still alike.
 SAME_IMAGE = 0.25  # The least correlation between two objects of one image.
 OPENING_COST = 1.0  # Looking through an image takes about as long as labelling one object.
 LEAST_USEFUL = 0.2  # Objects. An image with fewer new ones of the needed classes is not picked.
@@ -28,6 +30,7 @@ class Candidate:
     counts: np.ndarray  # (C,) those, by class
     lessons: np.ndarray  # (N, C) the independent training objects that each detection is worth
     embedding: np.ndarray  # (N, K)
+    view: np.ndarray | None = None  # A whole image's `signature`.
 
     @classmethod
     def of(
@@ -90,13 +93,17 @@ def _best_first(candidates: Sequence[Candidate], needs: Needs) -> Iterator[tuple
     costs, added = _costs(candidates), np.zeros(len(needs.classes))
     unlike = [np.ones(len(candidate.lessons)) for candidate in candidates]
     picked, compared = candidates[0].embedding[:0], np.zeros(len(candidates), int)
+    views, picked_from = np.array([_standardised(c.view) for c in candidates]), np.zeros(0, int)
     is_open = np.ones(len(candidates), bool)
     while True:
         gains = needs.gain(added + lessons) - needs.gain(added)
         is_open &= lessons @ (needs.stake > 0) >= LEAST_USEFUL
         value = np.where(is_open, gains.sum(axis=1) / costs, 0)
         while value[(best := int(value.argmax()))] > 0 and compared[best] < len(picked):
-            likeness = _likeness(candidates[best].embedding, picked[compared[best] :])
+            new = slice(compared[best], None)
+            sources, source = np.unique(picked_from[new], return_inverse=True)
+            reach = 1 + (views[sources] @ views[best] > SAME_VIEW)[source]
+            likeness = _likeness(candidates[best].embedding, picked[new], NEAR * reach)
             unlike[best] = np.minimum(unlike[best], 1 - likeness.max(axis=1))
             lessons[best], compared[best] = unlike[best] @ candidates[best].lessons, len(picked)
             gains[best] = needs.gain(added + lessons[best]) - needs.gain(added)
@@ -107,11 +114,18 @@ def _best_first(candidates: Sequence[Candidate], needs: Needs) -> Iterator[tuple
         yield candidates[best], int(gains[best].argmax())
         is_open[best], added = False, added + lessons[best]
         picked = np.concatenate([picked, candidates[best].embedding])
+        picked_from = np.r_[picked_from, np.full(len(candidates[best].embedding), best)]
 
 
 def _costs(candidates: Sequence[Candidate]) -> np.ndarray:
     return np.array([candidate.objects for candidate in candidates]) + OPENING_COST
 
 
-def _likeness(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.exp(-squared_distances(a, b) / NEAR**2)
+def _likeness(a: np.ndarray, b: np.ndarray, near: float | np.ndarray = NEAR) -> np.ndarray:
+    return np.exp(-squared_distances(a, b) / near**2)
+
+
+def _standardised(view: np.ndarray | None) -> np.ndarray:
+    """So that the product of two is their correlation."""
+    centred = np.zeros(THUMBNAIL_SIDE**2) if view is None else view.ravel() - view.mean()
+    return (centred / (np.linalg.norm(centred) or 1)).astype(np.float32)

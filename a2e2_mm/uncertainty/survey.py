@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,7 @@ class SurveyedImage:
     size: tuple[int, int]
     found: Assessed  # Down to the detector's own least score.
     score_threshold: float
+    signature: np.ndarray
     labelled: np.ndarray  # (K, 4) windows of it that must not be labelled for training (again)
 
     def is_new(self, window: tuple[int, ...] | None = None) -> bool:
@@ -44,7 +45,11 @@ class SurveyedImage:
     def candidates(self, number: int, tiling: Tiling, objects_per_score: float) -> list[Candidate]:
         """Itself, or a scene's tiles side by side."""
         if not tiling.cuts(self.size):
-            return [Candidate.of(number, None, self.found, objects_per_score)]
+            return [
+                replace(
+                    Candidate.of(number, None, self.found, objects_per_score), view=self.signature
+                )
+            ]
         parts = []
         for row in tiling.windows(self.size, overlapping=False):
             band = rows_of(self.found, centred_in(self.found.box, np.r_[row[0, :2], row[-1, 2:]]))

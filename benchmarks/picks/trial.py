@@ -20,7 +20,7 @@ from benchmarks.real.training import trained
 FIRST_ITERATIONS, FURTHER_ITERATIONS = 500, 300
 # Training images to start from, to diagnose on, and to pick from.
 PARTS = {"sonar": (64, 120, 300), "nwpu": (28, 80, 250)}
-TEST_STEP = {"sonar": 3, "nwpu": 1}  # Neighbouring sonar frames are nearly the same.
+TEST_STEP = {"sonar": 3, "nwpu": 1}
 
 
 @dataclass(frozen=True)
