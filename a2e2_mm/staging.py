@@ -27,13 +27,13 @@ PARTIAL = ".a2e2-partial-"
 LONG_WORK = (".npz", "forecast.json")  # These never go just because a later write lacks them.
 # Each kind of result by its main file, and the names of its other files beside report.html.
 RESULTS = {
-    "diagnosis.json": r"(classes|pairs|verdicts|confusion|suspect_boxes|losses|objects)\.csv"
-    r"|label_issues\.csv"
-    r"|figures/(quadrants|sizes|densities|excess_cv|bc_against_mi|confusion|losses)\.p(ng|df)",
+    "diagnosis.json": r"(classes|pairs|verdicts|confusion|suspect_boxes|losses|errors|objects"
+    r"|label_issues)\.csv|figures/(quadrants|sizes|densities|excess_cv|bc_against_mi|confusion"
+    r"|losses|learning_curves)\.(png|pdf)",
     "remedies.json": r"(predictions|untreated_gsd)\.json|untreated\.py"
     r"|(combined|\d+_(collapsed|contested|heterogeneity|undertrained)_[\w-]*)\.(py|json)",
     "comparison.json": r"comparison\.csv",
-    "calibration.json": r"(detections|images)\.csv|pictures/\d+.*\.jpg",
+    "calibration.json": r"(detections|images|picks)\.csv|pictures/\d+.*\.jpg",
 }
 
 

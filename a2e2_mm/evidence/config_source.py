@@ -15,11 +15,22 @@ OF_THE_LAUNCH = ("work_dir", "launcher", "experiment_name")
 # Text is kept under these keys, which define the training. Elsewhere, such as among the loggers
 # and the hooks, any text but the name of a type may be a credential.
 TRAINING = re.compile(
-    r"model|data_preprocessor|(train|val|test)_(dataloader|cfg|evaluator)|optim_wrapper"
+    r"(model|data_preprocessor|(train|val|test)_(dataloader|cfg|evaluator)|optim_wrapper"
     r"|param_scheduler|load_from|default_(scope|hooks)|custom_imports|env_cfg|log_(level|processor)"
-    r"|(custom_hooks\.\d+\.)?switch_pipeline|runner_type|model_wrapper_cfg"
+    r"|custom_hooks\.\d+\.(switch_pipeline|reference_classes)|runner_type"
+    r"|strategy|compile|model_wrapper_cfg)(\.|$)"
 )
-HARMLESS_KEYS = ("type", "_scope_", "priority", "ema_type", "monitor", "rule")
+HARMLESS_KEYS = (
+    "type",
+    "_scope_",
+    "name",
+    "priority",
+    "ema_type",
+    "monitor",
+    "rule",
+    "gsd",
+    "axes",
+)
 SECRET_KEY = re.compile(
     r"(key|key_?id|token|auth|authorization|pwd|pass|cookie|headers|init_kwargs)$"
     r"|secret|passw|credential",
@@ -46,9 +57,11 @@ class ConfigSource:
         withheld: list[str] = []
         wanted = {k: v for k, v in changes.items() if k not in (*OF_THE_LAUNCH, REMEDY_KEY)}
         safe = _without_secrets(wanted, "", withheld)
-        # Any other key at the top is a variable of the config's, which nothing reads afterwards.
-        named = tuple(key for key in withheld if "." in key or TRAINING.match(key))
-        return cls(changes=repr(safe), withheld=named, **fields)
+        # The runner reads no other text. It is in variables that only served to write the config.
+        read = [k for k in withheld if TRAINING.match(k) or k.startswith(("custom_", "visualizer"))]
+        variables = {key.partition(".")[0] for key in withheld if key not in read}
+        safe = {key: value for key, value in safe.items() if key not in variables}
+        return cls(changes=repr(safe), withheld=tuple(read), **fields)
 
     @classmethod
     def from_text(cls, text: str) -> ConfigSource:
@@ -100,11 +113,9 @@ def _is_safe(value: Any, key: str) -> bool:
     path = key.split(".")
     if value is None or isinstance(value, bool):
         return True
-    if type(value) not in (str, int, float) or any(map(SECRET_KEY.search, path)):
-        return False
-    if not isinstance(value, str):
-        return True
-    if value != without_credentials(value):
+    if type(value) is not str:
+        return type(value) in (int, float) and not SECRET_KEY.search(path[-1])
+    if any(map(SECRET_KEY.search, path)) or value != without_credentials(value):
         return False
     if any(name in STORAGE_KEYS for name in path):
         return path[-1] == "backend"

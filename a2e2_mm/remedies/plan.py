@@ -116,13 +116,16 @@ class Planner:
             action = "No training image shows this, so only new labels will help."
             return Remedy(source, source, case, action, command=verdicts[0].command)
         names = dict.fromkeys(name for verdict in verdicts for name in verdict.classes)
+        why = NEW_LABELS.format(", ".join(names))
+        if source == "combined":
+            why = "This joins the repeats for all these cases."
         exposure = repeats.exposure(self.annotations, images, self.times)
         return Remedy(
             name=source,
             source=source,
             case=case,
             action=(
-                f"{NEW_LABELS.format(', '.join(names))} The config shows {len(images)} of the "
+                f"{why} The config shows {len(images)} of the "
                 f"{len(self.keys)} training images {self.times} times in each epoch."
             ),
             treatment=Treatment(repeats={self.keys[image]: self.times for image in images}),
