@@ -173,6 +173,15 @@ def test_a_pickle_names_its_classes_by_its_ground_truth(folder, protocol):
     assert evidence.annotations.classes == ("ship", "small-vehicle", "plane")
 
 
+def test_a_class_with_no_evaluated_object_is_named_by_the_training_labels(folder):
+    content = samples()
+    content[0]["pred_instances"]["labels"][0] = 3
+    files = folder / "labels", dump(content, folder / "out.pkl")
+    assert read_evidence(*files).annotations.classes[3:] == ("class-3",)
+    (folder / "T1.txt").write_text("0 0 9 0 9 9 0 9 crane 0", encoding="utf-8")
+    assert read_evidence(*files, folder / "T1.txt").annotations.classes[3:] == ("crane",)
+
+
 def test_bare_class_numbers_need_their_names(folder):
     results = dump(samples(with_truth=False), folder / "out.pkl")
     assert refusal(folder / "labels", results).endswith("check it: ship small-vehicle plane")

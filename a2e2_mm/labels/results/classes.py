@@ -80,7 +80,10 @@ def classes_by_truth(saved: SavedDetections, labels: Annotations, image: np.ndar
     if len(set(named)) < len(named) or not np.isin(evaluated, named).all():
         return []
     names = [labels.classes[n] for n in votes.argmax(axis=1)]
-    order = [name if sure[n] else f"class-{n}" for n, name in enumerate(names)]
+    # A number with no evaluated object is known only if one training class is left for it.
+    left = [name for label, name in enumerate(labels.classes) if label not in named]
+    last = left[0] if len(left) == (~sure).sum() == 1 else None
+    order = [name if sure[n] else last or f"class-{n}" for n, name in enumerate(names)]
     return order + [name for name in labels.classes if name not in order]
 
 
