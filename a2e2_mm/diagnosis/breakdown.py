@@ -27,6 +27,9 @@ def cells_at_stake(finding: Finding, side: int) -> np.ndarray:
         cells[at, at[::-1]] = True
     elif finding.kind == "missing labels":
         cells[-1, at] = True
+    elif finding.kind == "detector":
+        cells[:-1, :-1] = finding.facts["detector_works"].score < 0
+        cells[:-1, -1] = True
     else:
         cells[at, :-1] = cells[:-1, at] = True
         cells[at, -1] = finding.split is None
@@ -37,11 +40,13 @@ def cells_at_stake(finding: Finding, side: int) -> np.ndarray:
 def share_out(findings: Sequence[Finding], errors: np.ndarray) -> tuple[list[int], dict[str, int]]:
     """The errors that each finding accounts for, and the totals, which sum to all errors.
 
-    A pair's verdict claims its errors before a class's verdict does.
+    A pair's verdict claims its errors first, then a class's, and then the whole detector's.
     """
     left = errors.copy()
     accounted, totals = [0] * len(findings), dict.fromkeys(SOURCES, 0)
-    for index, finding in sorted(enumerate(findings), key=lambda entry: entry[1].kind != "pair"):
+    turn = [{"pair": 0, "detector": 2}.get(finding.kind, 1) for finding in findings]
+    for index in np.argsort(turn, kind="stable"):
+        finding = findings[index]
         if source := finding.verdict[0]:
             cells = cells_at_stake(finding, len(left))
             accounted[index] = int(left[cells].sum())

@@ -79,6 +79,7 @@ class Facts(LabelFacts):
         # The evaluated objects: their rows in the annotations, their classes, and the class given.
         self.row, self.label = matching.truth.row[counted], matching.truth.label[counted]
         self.given = np.append(given, self.background)[chosen]
+        self._right_at_any_score = np.append(found.label, -1)[chosen] == self.label
         self.members = split_by_class(self.label, len(self.names))
 
     def _share(self, objects: np.ndarray, counts: np.ndarray, share: float, what: str) -> Reading:
@@ -91,12 +92,12 @@ class Facts(LabelFacts):
 
     @cached_property
     def detector_works(self) -> Reading:
-        everything, right = np.arange(len(self.row)), self.given == self.label
-        return self._share(everything, right, THRESHOLDS.working_recall, "right")
+        everything, right = np.arange(len(self.row)), self._right_at_any_score
+        return self._share(everything, right, THRESHOLDS.working_recall, "right at some score")
 
-    def missed(self, label: int) -> Reading:
-        own = self.members[label]
-        return self._share(own, self.given[own] == self.background, THRESHOLDS.most, "missed")
+    def missed(self, case: Sequence[int], share: float) -> Reading:
+        own = np.concatenate([self.members[label] for label in case])
+        return self._share(own, self.given[own] == self.background, share, "missed")
 
     def lost(self, label: int) -> Reading:
         """What goes to a class of about as many training objects is that pair's matter."""
@@ -143,8 +144,9 @@ class Facts(LabelFacts):
         held_out = seen.held_out[own]
         return self._against_held_out(own, wrong, seen.row[own[held_out]], wrong[held_out])
 
-    def misses_in_training(self, label: int) -> Reading:
-        own, evaluated = self.seen.members[label], self.members[label]
+    def misses_in_training(self, case: Sequence[int]) -> Reading:
+        own = np.concatenate([self.seen.members[label] for label in case])
+        evaluated = np.concatenate([self.members[label] for label in case])
         missed = self.given[evaluated] == self.background
         return self._against_held_out(
             own, self.seen.is_background[own], self.row[evaluated], missed

@@ -60,30 +60,36 @@ def _decided(kind: str, classes: Sequence[int], **facts: Reading) -> Finding:
 def _findings(facts: Facts) -> list[Finding]:
     labels, works = range(len(facts.names)), facts.detector_works
     slips = {pair: facts.wrong_labels(*pair) for pair in facts.slips}
+    suspected = [pair for pair in slips if slips[pair].score > 0]
+    detector = _detector(facts)
+    unlabelled = [
+        _decided(
+            "missing labels", [c], detector_works=works, missing_labels=facts.missing_labels(c)
+        )
+        for c in labels
+    ]
     lost = [_lost_class(facts, label) for label in labels]
     mixed = [_mixed_class(facts, label, slips) for label in labels]
-    unlabelled = [
-        _decided("missing labels", [label], detector_works=works, missing_labels=missing)
-        for label in labels
-        if (missing := facts.missing_labels(label)).score > 0
-    ]
-    suspected = [pair for pair in slips if slips[pair].score > 0]
     pairs = [_pair(facts, a, b, lost, mixed) for a, b in sorted({*_confused(facts), *suspected})]
-    fails = facts.detector_fails_in_training()
-    detector = _decided("detector", labels, detector_works=works, fails_in_training=fails)
     return [
-        *([detector] if works.score < 0 else []),
+        *([detector] if detector.settled or works.score < 0 else []),
         *(finding for finding in unlabelled if finding.settled),
-        *(finding for finding in lost if _is_lost(facts, finding)),
-        *(
-            f
-            for f in mixed
-            if f
-            and min(f.facts["sub_types"], f.facts["errors_gather"]).score > 0
-            and f.facts["wrong_labels"].score <= THRESHOLDS.sure
-        ),
+        *(finding for finding in lost if _is_lost(facts, finding, detector)),
+        *(finding for finding in mixed if finding and _looks_mixed(finding)),
         *(finding for finding in pairs if finding.decision.rule.source),
     ]
+
+
+def _detector(facts: Facts) -> Finding:
+    labels = range(len(facts.names))
+    return _decided(
+        "detector",
+        labels,
+        detector_works=facts.detector_works,
+        fails_in_training=facts.detector_fails_in_training(),
+        misses_often=facts.missed(labels, THRESHOLDS.missed_share),
+        misses_in_training=facts.misses_in_training(labels),
+    )
 
 
 def _lost_class(facts: Facts, label: int) -> Finding:
@@ -92,17 +98,27 @@ def _lost_class(facts: Facts, label: int) -> Finding:
         [label],
         detector_works=facts.detector_works,
         lost=facts.lost(label),
-        missed=facts.missed(label),
+        missed=facts.missed([label], THRESHOLDS.most),
         scarce=facts.scarce([label]),
         plenty=facts.trains_on_more_than([label], THRESHOLDS.plenty_of_objects),
-        fails_in_training=facts.misses_in_training(label),
+        misses_in_training=facts.misses_in_training([label]),
     )
 
 
-def _is_lost(facts: Facts, finding: Finding) -> bool:
+def _is_lost(facts: Facts, finding: Finding, detector: Finding) -> bool:
     """Or it is scarce, and no evaluated object can show what has become of it."""
-    unseen = not len(facts.members[finding.classes[0]])
-    return finding.facts["scarce" if unseen else "lost"].score > unseen * THRESHOLDS.sure
+    if not len(facts.members[finding.classes[0]]):
+        return finding.facts["scarce"].score > THRESHOLDS.sure
+    said_already = detector.settled and finding.decision.rule.source == "undertrained"
+    return finding.settled or (finding.facts["lost"].score > 0 and not said_already)
+
+
+def _looks_mixed(finding: Finding) -> bool:
+    """Wrong labels also make a group of their own, and have their own verdict."""
+    groups, gather, wrong = (
+        finding.facts[n] for n in ("sub_types", "errors_gather", "wrong_labels")
+    )
+    return groups.score > 0 and gather.score > 0 and wrong.score <= THRESHOLDS.sure
 
 
 def _mixed_class(

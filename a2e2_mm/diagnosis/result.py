@@ -11,6 +11,7 @@ from a2e2_mm.measure.losses import Loss, ShapeLoss
 from a2e2_mm.measure.measurements import Measurements
 
 XY = Tuple[float, float]
+MAX_NAMED = 5  # Classes, in the title of a verdict.
 # First what the paper assumes away, and then its four sources.
 SOURCES = (
     "mislabelled", "unlabelled", "undertrained",
@@ -110,9 +111,10 @@ class Verdict:
 
     @property
     def case(self) -> str:
-        return (" – " if self.source != "unlabelled" and len(self.classes) == 2 else ", ").join(
-            self.classes
-        )
+        if len(self.classes) > MAX_NAMED:
+            return f"{len(self.classes)} classes"
+        is_pair = len(self.classes) == 2 and self.source != "unlabelled"
+        return (" – " if is_pair else ", ").join(self.classes)
 
 
 @dataclass(frozen=True)

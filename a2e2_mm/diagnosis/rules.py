@@ -10,7 +10,8 @@ from typing import Mapping, NamedTuple, Sequence
 class Thresholds:
     sure: float = 1.645  # Standard errors, from which a fact is yes or no, and not unsure.
     stable: float = 1.0  # Further standard errors. One object or one error moves a fact by less.
-    working_recall: float = 0.3
+    working_recall: float = 0.3  # At any score.
+    missed_share: float = 0.25  # Of all objects.
     most: float = 0.5  # Of a class's objects.
     events: float = 2  # Errors or suspected labels, in separate scenes.
     slipped_share: float = 1 / 3  # Of a pair's errors.
@@ -46,13 +47,14 @@ _LEARNABLE = {**_CONFUSED, "told_apart": YES, "same_size": NOT_YES}
 TABLE: Mapping[str, Sequence[Rule]] = {
     "detector": [
         Rule("undertrained", {"detector_works": NO, "fails_in_training": YES}),
+        Rule("undertrained", {"misses_often": YES, "misses_in_training": YES}),
     ],
     "missing labels": [
         Rule("unlabelled", {**_WORKS, "missing_labels": YES}),
     ],
     "lost class": [
         Rule("collapsed", {**_WORKS, "lost": YES, "scarce": YES}),
-        Rule("undertrained", {**_WORKS, "missed": YES, "fails_in_training": YES}),
+        Rule("undertrained", {**_WORKS, "missed": YES, "misses_in_training": YES}),
         Rule("collapsed", {**_WORKS, "missed": YES, "plenty": NO}),
     ],
     "mixed class": [

@@ -145,6 +145,8 @@ def _map_gain(finding: Finding, measurements: Measurements) -> float:
         return prices.of_pair(*finding.classes)
     if finding.kind == "missing labels":
         return prices.of_background(finding.classes)
+    if finding.kind == "detector":
+        return prices.of_objects(~prices.matching.found)
     if finding.split:
         return prices.of_objects(np.isin(truth.row, finding.split.row[finding.split.second]))
     return prices.of_objects(np.isin(truth.label, finding.classes))

@@ -13,7 +13,10 @@ class Advice(NamedTuple):
 SUMMARIES = {
     ("mislabelled", "pair"): "Some objects that are labelled {0} look like {1}.",
     ("unlabelled", "missing labels"): "Many objects of {all} have no label.",
-    ("undertrained", "detector"): "The detector gets most objects wrong, in training too.",
+    (
+        "undertrained",
+        "detector",
+    ): "The detector fails on many objects, also on its training images.",
     ("undertrained", "lost class"): "The detector misses most {0} objects, and many in training.",
     ("undertrained", "pair"): "The detector confuses {0} and {1} on its training objects too.",
     ("collapsed", "lost class"): "{0} has too few training objects, and most of it is lost.",
@@ -36,6 +39,7 @@ NOT_EVALUATED = "{0} has few training objects, and no evaluated object shows if 
 REVIEW = "a2e2 report DIR --export cvat"
 FORECAST = "a2e2 forecast CONFIG CHECKPOINT --work-dir DIR"
 DIAGNOSE = "a2e2 diagnose CONFIG CHECKPOINT --work-dir DIR"
+COMPARE = "a2e2 compare DIR NEW_RUN"
 REMEDIES = {
     "mislabelled": Advice("review the labels that label_issues.csv lists for this pair", REVIEW),
     "unlabelled": Advice("review the missing labels that label_issues.csv lists", REVIEW),
@@ -63,6 +67,8 @@ QUESTIONS = {
     "told_apart": "Can held-out objects of the two be told apart?",
     "same_size": "Are the two of one size?",
     "fails_in_training": "Does the detector also fail on its own training objects?",
+    "misses_often": "Does the detector miss many of all objects?",
+    "misses_in_training": "Does it also take its own training objects for background?",
     "scarce": "Is there a class with far fewer training objects than the median class?",
     "enough": "Are there enough training objects to learn a difference from?",
     "plenty": "Are there plenty of training objects?",
@@ -78,11 +84,12 @@ VALIDATE = Advice(
 )
 ADD_A_LITTLE = Advice(
     "label some more training objects, train, and see if these errors fall",
-    "a2e2 compare DIR NEW_RUN",
+    COMPARE,
 )
 WOULD_SETTLE = {
     "detector_works": Advice("train for longer, and diagnose again", DIAGNOSE),
     "wrong_labels": Advice("review the suspected labels of these classes first", REVIEW),
+    "misses_in_training": Advice("train for twice as long, and see if fewer are missed", COMPARE),
     **dict.fromkeys(("same_size", "fails_in_training", "scarce", "enough", "plenty"), ADD_A_LITTLE),
 }
 TRAIN_FIRST = Advice("a risk only: train a detector and diagnose it, to see its errors", DIAGNOSE)

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.verdicts.experiments import Experiment
 
-Case = FrozenSet[str]  # One class, or a pair.
+Case = FrozenSet[str]  # One class, a pair, or all classes.
 MIN_ERRORS = 5
 RECOVERED = 0.8  # The balanced accuracy at which a split has found the classes that were merged.
 REMEDIES = {
@@ -93,8 +93,8 @@ class Outcomes:
         A better detector finds more objects, so a pair's count of errors alone would mislead.
         """
         at = [self.classes.index(name) for name in case]
-        if len(at) == 1:
-            return 1 - matrix[at[0], at[0]] / max(matrix[at[0]].sum(), 1)
+        if len(at) != 2:
+            return 1 - matrix[at, at].sum() / max(matrix[at].sum(), 1)
         return matrix[at, at[::-1]].sum() / max(matrix[at, :-1].sum(), 1)
 
     def _recovers(self, answer: Answer) -> bool:

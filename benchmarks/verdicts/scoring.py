@@ -57,14 +57,14 @@ def answers_from_detections(diagnosis: Diagnosis) -> list[Answer]:
 def faults(outcomes: Outcomes, answers: Sequence[Answer]) -> Iterator[tuple[str, frozenset]]:
     """Each remedy that was not borne out, and each case that got none.
 
-    A plant needs a remedy of its own. Any other case is also answered by a remedy for one of its
-    classes, or for a pair that its class is in.
+    A plant needs a remedy of its own. Any other pair is also answered by a remedy for one of its
+    classes, and any other class by one for a pair that it is in, or for the whole detector.
     """
     yield from ((f"wrong: {a.remedy}", a.case) for a in answers if not outcomes.bears_out(a))
     answered, planted = {answer.case for answer in answers}, outcomes.planted()
     for case in outcomes.cases():
-        related = any(case <= other or other <= case for other in answered)
-        if not (case in answered if case in planted else related):
+        related = any(other < case if len(case) == 2 else case <= other for other in answered)
+        if case not in answered and (case in planted or not related):
             yield "no remedy", case
 
 
@@ -72,7 +72,7 @@ def tally(outcomes: Outcomes, answers: Sequence[Answer]) -> Counter:
     names, between = outcomes.classes, outcomes.matrix[:-1, :-1].copy()
     np.fill_diagonal(between, 0)
     covered = np.zeros(between.shape, bool)
-    for answer in answers:
+    for answer in (answer for answer in answers if len(answer.case) <= 2):
         member = np.isin(names, list(answer.case))
         covered |= member | member[:, None] if len(answer.case) == 1 else member & member[:, None]
     kinds = [kind for kind, _ in faults(outcomes, answers)]
