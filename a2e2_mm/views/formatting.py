@@ -90,7 +90,7 @@ def verdict_rows(diagnosis: Diagnosis) -> Iterator[tuple[str, ...]]:
     """The paper's Table 1, with the mAP and the errors at stake."""
     for verdict in diagnosis.verdicts:
         errors = str(verdict.errors_at_stake) if diagnosis.losses else "–"
-        metric = f"{verdict.metric} {number(verdict.value)}"
+        metric = "" if verdict.metric == "errors" else f"{verdict.metric} {number(verdict.value)}"
         source = source_label(verdict)
         yield case_name(verdict), source, gain(verdict.map_gain), errors, metric, verdict.remedy
 
@@ -135,6 +135,11 @@ def first_step(diagnosis: Diagnosis) -> int | None:
     verdicts = diagnosis.verdicts
     actions = (at for at, verdict in enumerate(verdicts) if verdict.command)
     return next(actions, 0) if verdicts else None
+
+
+def also(verdict: Verdict) -> str:
+    """Of a verdict that ranks above the first step."""
+    return f"No command helps {case_name(verdict)} ({gain(verdict.map_gain)} mAP). {sentence(verdict.remedy)}"
 
 
 def outlook_gain(outlook: Outlook, times: float) -> tuple[float, str]:

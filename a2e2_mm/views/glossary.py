@@ -28,8 +28,8 @@ LOSSES = {
     ),
     "background": LossKind(
         "Background",
-        "A detection where no label is. It may be a real object with no label.",
-        "detections where no label is",
+        "A detection that overlaps no label. It may be a real, unlabelled object.",
+        "false positives on background",
     ),
     "missed": LossKind(
         "Missed objects", "No detection found this labelled object.", "missed objects"

@@ -152,7 +152,9 @@ def _confused(measurements: Measurements) -> Iterator[tuple[str, Group]]:
     for cell, own in _split(true * (last + 1) + given, order):
         a, b = divmod(cell, last + 1)
         if a == b:
-            made = replace(group(f"{names[a]}, detected correctly", own), weight=4)
+            # The best-scoring examples are often near copies of each other.
+            made = group(f"{names[a]}, detected correctly", own[_shuffled(len(own))])
+            made = replace(made, order=AT_RANDOM, weight=4)
         elif b == last:
             made = group(f"{names[a]}, missed", own, a)
         elif a == last:

@@ -51,9 +51,12 @@ def _three_questions(diagnosis: Diagnosis, folder: Path | None) -> Iterator[str]
     if (at := say.first_step(diagnosis)) is not None:
         first = diagnosis.verdicts[at]
         stake = f"Up to {say.gain(first.map_gain)} mAP is at stake."
+        stake += " This verdict is unstable." if first.unstable else ""
         yield f"What should I do first? {say.case_name(first)}: {first.remedy}. {stake}"
         if first.command:
             yield f"    {say.command_in(first.command, folder)}"
+        if at:
+            yield say.also(diagnosis.verdicts[0])
     if diagnosis.forecast:
         yield from _forecast(diagnosis.forecast)
 
@@ -104,7 +107,7 @@ def _verdicts(diagnosis: Diagnosis) -> Iterator[str]:
         sources = dict.fromkeys(verdict.source for verdict in diagnosis.verdicts)
         yield "\n".join(f"{source}: {GLOSSES[source]}" for source in sources)
     if len(rows) > shown:
-        yield f"The report has {len(rows) - shown} more inconclusive cases."
+        yield f"The report has {say.counted(len(rows) - shown, 'more inconclusive case')}."
 
 
 def _metric(value: object) -> str:

@@ -23,7 +23,7 @@ const foundAs = (object) => (object.issue ? "Suggested" : "Detected");
 
 function thumbnail(id, side) {
   const object = gallery.objects[id];
-  const found = object.foundBox && `${className(object.found)} ${object.score.toFixed(2)}`;
+  const found = object.foundBox && `${object.score.toFixed(2)} ${className(object.found)}`;
   return html(
     "a",
     { class: "thumbnail", href: addressWith({ open: id }), "data-object": id },

@@ -4,6 +4,7 @@ import { dataIn, html, svg } from "./dom.js";
 
 export const gallery = dataIn(document.getElementById("gallery"));
 const MARGIN = 1.35;
+const LEAST_SURROUNDINGS = 200;
 const MOST_NAMED_NEIGHBOURS = 12;
 
 export const hasPicture = (id) => gallery.objects[id].picture !== undefined;
@@ -64,12 +65,23 @@ export function closeUp(object, sideInUnits) {
   return svg("svg", { class: "shot", viewBox: [x - side / 2, y - side / 2, side, side] }, turned);
 }
 
-/** The whole picture, as it lies in the image, with every other label in it. */
+/** As much of the picture as leaves the object easy to see. */
+function around(object, [left, top, width, height]) {
+  const [a, , c] = pointsOf(object.box ?? object.foundBox);
+  const side = Math.max(4 * framing(object).side, LEAST_SURROUNDINGS);
+  const [wide, high] = [Math.min(side, width), Math.min(side, height)];
+  const start = (at, from, room) => Math.min(Math.max(at, from), from + room);
+  const x = start((a[0] + c[0] - wide) / 2, left, width - wide);
+  return [x, start((a[1] + c[1] - high) / 2, top, height - high), wide, high];
+}
+
+/** The object as it lies in the image, with the other labels around it. */
 export function surroundings(object) {
   if (object.picture === undefined) return null;
   const { window, labels } = gallery.pictures[object.picture];
   const others = labels.filter(([, ...corners]) => String(corners) !== String(object.box));
-  const size = Math.max(window[2], window[3]) / 32;
+  const view = around(object, window);
+  const size = Math.max(view[2], view[3]) / 24;
   const neighbours = others.flatMap(([label, ...corners]) => {
     const name = gallery.classes[label];
     const [x, y] = pointsOf(corners).sort((p, q) => p[1] - q[1] || p[0] - q[0])[0];
@@ -78,5 +90,5 @@ export function surroundings(object) {
       others.length <= MOST_NAMED_NEIGHBOURS && svg("text", { x, y, "font-size": size }, name),
     ];
   });
-  return svg("svg", { class: "shot", viewBox: window }, layers(object, neighbours));
+  return svg("svg", { class: "shot", viewBox: view }, layers(object, neighbours));
 }
