@@ -11,10 +11,13 @@ from PIL import Image, ImageDraw
 from a2e2_mm import correct_labels, diagnose, diagnose_labels
 from a2e2_mm.diagnosis.forecast import Forecast, Gain, Outlook, Share
 from a2e2_mm.measure.label_audit import LabelIssue
+from a2e2_mm.remedies.comparison import compare
+from a2e2_mm.remedies.plan import Planner
 from a2e2_mm.views.directory import write_directory
+from a2e2_mm.views.remedies import write_comparison_folder, write_remedies_folder
 from a2e2_mm.views.terminal import as_text
 from benchmarks.synthetic import Kind, synthetic_evidence
-from tests.cases import dota_line, write_fleet
+from tests.cases import dota_line, four_cases, write_fleet
 from tests.pages import PHONE, downloaded, fits, follow, settle, visit
 
 pytest_plugins = ["tests.pages"]
@@ -315,6 +318,25 @@ def test_a_forecast_is_in_the_terminal_and_the_page(page, diagnosis, tmp_path):
         assert text.count("+0.040 (+0.000 to +0.080)") == 6
         assert re.search(rf"{PLAIN}\s+200\s+\+0.004", text)
     assert shown(page, "a[download='learning_curves.pdf']").count() == 1
+
+
+def test_the_pages_of_remedy_and_compare_give_commands_and_fit_a_phone(page, tmp_path):
+    before, after = diagnose(four_cases()), four_cases(lost=0.2, seed=1)
+    remedies = Planner(before, 10, None).remedies({}, None)
+    write_remedies_folder(remedies, {}, [], False, tmp_path / "a b", tmp_path / "run")
+    page.set_viewport_size(PHONE)
+    visit(page, tmp_path / "a b")
+    remedy = next(remedy for remedy in remedies if remedy.source == "collapsed")
+    commands, work_dir = page.locator(".command code").all_inner_texts(), f"work_dirs/{remedy.name}"
+    assert f"""python "$TRAIN" '{tmp_path}/a b/{remedy.config}' --work-dir {work_dir}""" in commands
+    assert any(line.startswith(f"a2e2 compare {tmp_path}/run {work_dir} ") for line in commands)
+    assert fits(page)
+
+    comparison = compare(before.measurements.evidence, after, remedy.predictions)
+    write_comparison_folder(comparison, tmp_path / "compared")
+    visit(page, tmp_path / "compared")
+    assert page.locator("#observations tbody tr").count() == len(comparison.observations) > 0
+    assert fits(page)
 
 
 def test_the_json_has_the_losses_and_leaves_the_suspected_labels_to_their_table(folder, diagnosis):

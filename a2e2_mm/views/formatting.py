@@ -139,7 +139,8 @@ def first_step(diagnosis: Diagnosis) -> int | None:
 
 def also(verdict: Verdict) -> str:
     """Of a verdict that ranks above the first step."""
-    return f"No command helps {case_name(verdict)} ({gain(verdict.map_gain)} mAP). {sentence(verdict.remedy)}"
+    stake = f"{case_name(verdict)} has {gain(verdict.map_gain)} mAP at stake, and no command."
+    return f"{stake} {sentence(verdict.remedy)}"
 
 
 def outlook_gain(outlook: Outlook, times: float) -> tuple[float, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import shlex
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
@@ -13,6 +14,7 @@ from a2e2_mm.remedies.predictions import PREDICTIONS_FILE, as_records
 from a2e2_mm.staging import staged
 from a2e2_mm.views.csv_view import write_csv
 from a2e2_mm.views.formatting import number
+from a2e2_mm.views.glossary import GLOSSARY, GLOSSES
 from a2e2_mm.views.html import write_page
 from a2e2_mm.views.json_view import strict, write_json
 from a2e2_mm.views.terminal import table
@@ -22,6 +24,16 @@ QUANTITIES = {"ap": "AP", "bias_variance": "σ²_b", "mi": "MI", "bc": "BC"}
 PREDICTED = {"up": "rises", "down": "falls", "same": "stays", "shown": "–"}
 COLUMNS = ("case", "quantity", "predicted", "observed", "beyond the untreated (95%)", "outcome")
 FORECAST_COLUMNS = ("class", "times the data", "forecast gain in AP (90%)", "observed", "outcome")
+MEANINGS = {
+    "predicted": "What the verdict says that its remedy does.",
+    "observed": "The value before and after the remedy.",
+    "beyond the untreated (95%)": "The change, minus that of the classes or pairs with no remedy, "
+    "and its 95% interval.",
+}
+FIND_TRAIN = (
+    'TRAIN=$(python -c "import mmrotate; print(mmrotate.__path__[0])" | tail -1)'
+    "/.mim/tools/train.py"
+)
 
 
 def remedies_text(remedies: Sequence[Remedy]) -> str:
@@ -39,6 +51,7 @@ def write_remedies_folder(
     cautions: Sequence[str],
     equal_length: bool,
     folder: Path,
+    run_dir: Path = Path("BEFORE"),
 ) -> None:
     predictions = {r.name: as_records(r.predictions) for r in remedies if r.config}
     own_files = ("treatment", "predictions")
@@ -56,12 +69,22 @@ def write_remedies_folder(
             scratch,
             remedies=remedies,
             cautions=cautions,
-            place=folder,
+            find_train=FIND_TRAIN,
+            steps={remedy.name: _steps(remedy, folder, run_dir) for remedy in remedies},
+            glosses=GLOSSES,
             equal_length=equal_length,
             quantities=QUANTITIES,
             predicted=PREDICTED,
             nothing_to_do=NOTHING_TO_DO,
         )
+
+
+def _steps(remedy: Remedy, folder: Path, run_dir: Path) -> tuple[str, str]:
+    """The commands that train a remedy's config and judge the result."""
+    after = f"work_dirs/{remedy.name}"
+    train = shlex.join([str(folder / remedy.config), "--work-dir", after])
+    compare = shlex.join([str(run_dir), after, "--work-dir", f"{after}/comparison"])
+    return f'python "$TRAIN" {train}', f"a2e2 compare {compare}"
 
 
 def comparison_text(comparison: Comparison) -> str:
@@ -83,11 +106,15 @@ def write_comparison_folder(comparison: Comparison, folder: Path) -> None:
             scratch,
             comparison=comparison,
             metrics=_metrics(comparison),
-            columns=COLUMNS,
-            rows=rows,
+            columns=[(title, MEANINGS.get(title, "")) for title in (*COLUMNS, "remark")],
+            rows=[(case, _explained(quantity), *rest) for case, quantity, *rest in rows],
             forecast_columns=FORECAST_COLUMNS,
             forecast_rows=_forecast_rows(comparison),
         )
+
+
+def _explained(term: str) -> dict[str, str | None]:
+    return {"value": term, "hint": GLOSSARY.get(term)}
 
 
 def _document(**parts: Any) -> Any:
