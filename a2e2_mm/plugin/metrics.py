@@ -43,6 +43,7 @@ def check_pipeline(evaluator: Any, dataset: Any, split: str) -> None:
     """Load one image now. A metric that gets no labels would fail only after the whole pass."""
     with explained(f"The first image of {split}_dataloader does not load"):
         sample = dataset[0]["data_samples"]
+    sample = sample[0] if isinstance(sample, list) else sample  # Test-time augmentation.
     metric = _ap_metric(evaluator)
     reads_own_labels = getattr(metric, "_coco_api", None) is not None
     if metric is None or reads_own_labels or _only_formats(metric):

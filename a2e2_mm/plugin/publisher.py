@@ -49,7 +49,7 @@ class Publisher:
         if folder := self._folder(evidence) if report else None:
             save_evidence(evidence, folder, posterior)
         self.diagnosis = diagnosis = diagnose(evidence)
-        self.say("\n" + terminal.as_text(diagnosis))
+        self.say("\n" + terminal.as_text(diagnosis, folder))
         if folder:
             write_directory(diagnosis, folder)
             quadrants = folder / "figures" / "quadrants.png"

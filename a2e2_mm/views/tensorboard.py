@@ -100,7 +100,7 @@ def _scalars(diagnosis: Diagnosis, pairs: Sequence[tuple[str, str]]) -> Iterator
     if diagnosis.measurements.audit:
         sure = Counter((issue.split, issue.kind) for issue in diagnosis.label_issues if issue.sure)
         # Only a real fit passes over the training objects.
-        splits = [evidence.run.split, *(["train"] if fit and not fit.running else [])]
+        splits = [str(evidence.run.split), *(["train"] if fit and not fit.running else [])]
         for split, kind in product(splits, (WRONG_CLASS, MISSING, LOOSE)):
             yield f"a2e2/label_issues/{split}/{kind}", sure[split, kind]
     for row in diagnosis.classes:
