@@ -23,7 +23,7 @@ BOX = np.column_stack([np.arange(COUNT) % PER_IMAGE * 200, np.tile([50, 40, 20, 
 LOOKS = 8 * np.eye(4, 16)
 
 
-def scene(label=TRUE, look=LOOKS[TRUE], box=BOX, labelled=slice(None), drawn=BOX):
+def scene(label=TRUE, look=LOOKS[TRUE], box=BOX, labelled=slice(None), drawn=BOX, error=0.04):
     """A model that finds every object where it is `drawn`, and whose features show its `look`."""
     rng, rows = np.random.default_rng(0), np.arange(COUNT)[labelled]
     images = [
@@ -34,7 +34,7 @@ def scene(label=TRUE, look=LOOKS[TRUE], box=BOX, labelled=slice(None), drawn=BOX
         boxes = images[IMAGE[row]].boxes
         boxes.append(Box(CLASSES[label[row]], corners, 0, len(boxes) + 1))
     annotations, val = collect(images, CLASSES), rows[VAL[rows]]
-    found, moved = (drawn * rng.normal(1, [0, 0, 0.04, 0.04, 0], drawn.shape) for _ in range(2))
+    found, moved = (drawn * rng.normal(1, [0, 0, error, error, 0], drawn.shape) for _ in range(2))
     score = rng.uniform(0.9, 0.99, COUNT)
 
     def detections(at):
@@ -170,7 +170,7 @@ def test_loose_boxes_are_found_and_tightened():
 
 def test_size_alone_accuses_no_label():
     box = np.where(np.arange(COUNT)[:, None] % 25 == 0, BOX * [1, 1, 3, 3, 1], BOX)
-    assert max((i.score for i in audit(scene(box=box, drawn=box)).issues), default=0) < 0.1
+    assert audit(scene(box=box, drawn=box, error=0)).issues == []
 
 
 def test_left_out_votes_equal_a_refit_without_the_object():
@@ -182,3 +182,11 @@ def test_left_out_votes_equal_a_refit_without_the_object():
         others = x.T * weight * (np.arange(30) != row)
         fit = np.linalg.solve(others @ x + np.diag([penalty] * 4 + [0]), others @ np.eye(3)[label])
         assert votes[row] == pytest.approx(x[row] @ fit, abs=1e-4)
+
+
+def test_a_label_that_is_larger_than_its_neighbours_is_more_suspect():
+    together = [610, 614, 618]
+    box = BOX.copy()
+    box[[600, *together], 2:4] *= 1.2
+    score = {issue.row: issue.score for issue in audit(scene(box=box, error=0)).issues}
+    assert score[600] > max(score[row] for row in together)
