@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Iterator
 
 import numpy as np
 
@@ -62,26 +63,25 @@ def audit_labels(evidence: Evidence, matching: Matching) -> LabelAudit:
     return LabelAudit(issues, wrong_class, missing, loose, truth, corrected_map)
 
 
-def _issues(kind: str, suspects: Suspects, labels: Annotations) -> list[LabelIssue]:
-    listed = suspects.where(suspects.score >= LISTED)
-    listed = listed._replace(corners=listed.corners.reshape(-1, 8))
-    return [
-        LabelIssue(
-            split=str(labels.split[image]),
-            image=str(labels.image_names[image]),
-            label_file=str(labels.label_files[image]),
-            line=None if kind == MISSING else int(labels.line[row]),
-            kind=kind,
-            label=None if kind == MISSING else labels.classes[labels.label[row]],
-            suggested=labels.classes[suggested],
-            score=score,
-            corners=tuple(corners),
-            sure=sure,
-            image_index=image,
-            row=None if kind == MISSING else row,
-        )
-        for image, row, suggested, corners, score, sure in zip(*(c.tolist() for c in listed))
-    ]
+def _issues(kind: str, suspects: Suspects, labels: Annotations) -> Iterator[LabelIssue]:
+    image, row, suggested, corners, score, sure = suspects.where(suspects.score >= LISTED)
+    names, absent = np.array(labels.classes, object), np.full(len(row), None)
+    labelled = kind != MISSING
+    columns = (  # In the order of the fields.
+        labels.split[image],
+        labels.image_names[image],
+        labels.label_files[image],
+        labels.line[row] if labelled else absent,
+        np.full(len(row), kind, object),
+        names[labels.label[row]] if labelled else absent,
+        names[suggested],
+        score,
+        np.rec.fromarrays(corners.reshape(-1, 8).T),  # Its rows become tuples.
+        sure,
+        image,
+        row if labelled else absent,
+    )
+    return map(LabelIssue, *(column.tolist() for column in columns))
 
 
 def _corrected(
