@@ -102,11 +102,11 @@ def synthetic_evidence(
     detections = Detections(image, given, box, rng.uniform(0.5, 1, len(rows)), np.arange(len(rows)))
 
     logits = np.where(np.arange(classes) == given[:, None], 0, -SURE_GAP).astype(np.float32)
-    variance = np.zeros((len(rows), 3, classes), np.float16)
+    variance = np.zeros((len(rows), classes), np.float16)
     for pair, value in (mi or {}).items():
         for winner, rival in (map(index, pair), map(index, pair[::-1])):
             logits[given == winner, rival] = -CLOSE_GAP
-            variance[given == winner, :, rival] = _variance_for(value)
+            variance[given == winner, rival] = _variance_for(value)
     rois = Rois(image, logits, variance, *np.zeros((2, len(rows), classes), np.float16))
     run = Run(split="val", metrics={"dota/mAP": 0.5})
     fit, objects = _fit(labels, mi or {}), _views(labels, chosen, rng)

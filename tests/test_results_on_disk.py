@@ -143,4 +143,4 @@ def test_files_of_format_1_still_open():
     folder = Path(__file__).with_name("format_1")
     evidence, posterior = Evidence.load(folder), Posterior.load(folder / "posterior.npz")
     assert prescribed(diagnose(evidence)) == {("affinity", "a", "b")}
-    assert posterior.variance_map[0].shape == (4, 3, 3)
+    assert posterior.variance_map[0].shape == (4, 3)

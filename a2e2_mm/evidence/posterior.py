@@ -14,13 +14,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from a2e2_mm.evidence import archive
-from a2e2_mm.measure.collapsed import BIAS_PRIOR, bias_variance
 
 if TYPE_CHECKING:
     from a2e2_mm.evidence.records import Detections, ObjectViews
 
 POSTERIOR_FILE = "posterior.npz"
-PRIOR_FACTORS = (1.0, 0.1, 10.0)  # Verdicts use the first, and must survive the other two.
+BIAS_PRIOR = 1.0  # Weak and apart from the weights' prior, which would flatten σ²_b.
 
 
 @dataclass(frozen=True)
@@ -71,22 +70,29 @@ class Posterior:
 
     @cached_property
     def variance_map(self) -> tuple[np.ndarray, np.ndarray]:
-        """A and b, where z² A + b is each logit's variance (Eq. 5) at each of the three priors.
+        """A and b, where z² A + b is each logit's variance (Eq. 5).
 
-        z is the stages' features side by side. Shapes are (G S D, 3, C + 1) and (3, C + 1).
+        z is the stages' features side by side. Shapes are (G S D, C + 1) and (C + 1,).
         """
         stages = len(self.fit.bias_curvature)
-        priors = np.array(PRIOR_FACTORS)[:, None, None, None] * self.fit.prior_precision
-        weights = (1 / (self.weight_curvature + priors) / stages**2).transpose(1, 3, 0, 2)
-        diagonal = np.diagonal(self.fit.bias_curvature, axis1=1, axis2=2)
-        biases = [bias_variance(diagonal, BIAS_PRIOR * factor) for factor in PRIOR_FACTORS]
-        return np.concatenate(list(weights)).astype(np.float32), np.array(biases, np.float32)
+        weights = 1 / (self.weight_curvature + self.fit.prior_precision) / stages**2
+        biases = bias_variance(np.diagonal(self.fit.bias_curvature, axis1=1, axis2=2))
+        return np.hstack(list(weights)).T.astype(np.float32), biases.astype(np.float32)
 
     @cached_property
     def sample_map(self) -> tuple[np.ndarray, np.ndarray]:
         """A and b, where z A + b is each sample's offset from the logits: (G S D, M, C + 1)."""
         weights = self.weight_samples.transpose(1, 3, 0, 2) / len(self.fit.bias_curvature)
         return np.concatenate(list(weights)), self.bias_samples.mean(axis=1)
+
+
+def bias_variance(curvature: np.ndarray) -> np.ndarray:
+    """σ²_b (Eq. 5), from the (..., stages, C) diagonal. A cascade's logit is its stages' mean.
+
+    >>> bias_variance(np.array([[25.0]]))
+    array([0.03846154])
+    """
+    return (1 / (curvature + BIAS_PRIOR)).sum(axis=-2) / curvature.shape[-2] ** 2
 
 
 def marginal_likelihood_prior(curvature: np.ndarray, weights: np.ndarray) -> float:

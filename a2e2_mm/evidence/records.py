@@ -48,9 +48,16 @@ class Rois:
 
     image: np.ndarray  # (R,)
     logits: np.ndarray  # (R, C)
-    variance: np.ndarray  # (R, 3, C) of the logits, at each of `PRIOR_FACTORS`
+    variance: np.ndarray  # (R, C) of the logits
     sampled_total: np.ndarray  # (R, C) from the M samples, of the top-1 class against each class
     sampled_mi: np.ndarray  # (R, C)
+
+    @classmethod
+    def from_format_1(cls, variance: np.ndarray, **columns: Any) -> Rois:
+        """It also held the variances under a weaker and a stronger prior."""
+        return cls(variance=variance[:, 0] if variance.ndim == 3 else variance, **columns)
+
+    from_format_2 = from_format_1
 
 
 @dataclass(frozen=True)

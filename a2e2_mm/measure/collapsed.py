@@ -9,17 +9,6 @@ import numpy as np
 
 from a2e2_mm.measure.resampling import ratio
 
-BIAS_PRIOR = 1.0  # Weak and apart from the weights' prior, which would flatten σ²_b.
-
-
-def bias_variance(curvature: np.ndarray, prior: float = BIAS_PRIOR) -> np.ndarray:
-    """σ²_b (Eq. 5), from the (..., stages, C) diagonal. A cascade's logit is its stages' mean.
-
-    >>> bias_variance(np.array([[25.0]]))
-    array([0.03846154])
-    """
-    return (1 / (curvature + prior)).sum(axis=-2) / curvature.shape[-2] ** 2
-
 
 def retention(predicted: np.ndarray, train_count: np.ndarray) -> np.ndarray:
     """A class's share of top-1 predictions over its share of training objects."""

@@ -66,7 +66,7 @@ def _sums(
     classes = rois.logits.shape[1]
     sums: dict[str, np.ndarray] = {}
     for rows in np.array_split(chosen, len(chosen) // CHUNK + 1):
-        logits, variance = rois.logits[rows], rois.variance[rows, 0].astype(np.float32)
+        logits, variance = rois.logits[rows], rois.variance[rows].astype(np.float32)
         winner = np.arange(len(rows)), logits.argmax(axis=1)
         gap = logits[winner][:, None] - logits
         total, mi = entropy.exact(gap, variance[winner][:, None] + variance)

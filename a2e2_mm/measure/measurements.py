@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from a2e2_mm.evidence.posterior import Fit
+from a2e2_mm.evidence.posterior import Fit, bias_variance
 from a2e2_mm.evidence.records import Evidence
 from a2e2_mm.labels.names import class_index
 from a2e2_mm.labels.patches import first_sightings, scenes_of
@@ -154,7 +154,7 @@ def _biases(fit: Fit, bootstrap: Bootstrap) -> Biases:
     np.add.at(by_block, blocks, fit.image_curvature)
     resampled = bootstrap.totals(by_block)
     return Biases(
-        variance=collapsed.bias_variance(curvature + (resampled - resampled[0])),
+        variance=bias_variance(curvature + (resampled - resampled[0])),
         blocks=len(np.unique(blocks)),
         rival_shares=collapsed.rival_shares(fit.bias_curvature),
     )

@@ -221,7 +221,7 @@ class DenseTap(PredictionTap):
             exact = scores.dtype == torch.float32
             if len(self._outputs) > self._factors_at:  # Such as centerness.
                 scores = scores * self._scores(index, self._outputs[self._factors_at])
-            best = scores.amax(dim=1)
+            best = scores.amax(dim=1).nan_to_num(0)
             rois = torch.nonzero(best >= torch.minimum(0.98 * found.scores.min(), best.max()))[:, 0]
             level, row, column, _ = self._cells(rois)
             strides = found.bboxes.new_tensor(self.classifier.strides)[level, None]

@@ -107,7 +107,8 @@ def fit_posterior(
         share = _Share(tap, training)
         share.fit(images[first], scales[first])
         share.agree_on_basis()
-        share.fit(images[~first], scales[~first])
+        if not first.all():
+            share.fit(images[~first], scales[~first])
     tie = on_main_rank(lambda: fingerprint(classifier.model, annotations, settings))
     return share.completed(_posterior(tap, 1.0, settings, tie))
 

@@ -165,7 +165,7 @@ def rois_by_score(
     labels, ``places`` gives where each RoI puts its box: (labels, R, 2), or (R, 2) for all alike.
     Scores are ``exact`` unless they were computed in half precision.
     """
-    distance = (scores.T[found.labels].float() - found.scores[:, None]).abs()
+    distance = (scores.T[found.labels].float().nan_to_num(-1) - found.scores[:, None]).abs()
     least, chosen = distance.min(dim=1)
     if least.max() > (1e-6 if exact else 1e-2):
         raise UnreadableHead("this detector's scores are not those of its classification layer")

@@ -50,7 +50,7 @@ def as_predicted(
         widths = (classifier.classes + 1,) * 2 + (classifier.heads[-1].fc_reg.in_features,)
         columns = [torch.zeros(0, width) for width in widths]
     else:
-        of_rois = rois.logits, posterior.variance(rois.features)[:, 0], rois.box_features
+        of_rois = rois.logits, posterior.variance(rois.features), rois.box_features
         columns = [column[rois.of_detection] for column in of_rois]
     return Predicted(
         bboxes, box, *(c.cpu().numpy() for c in (found.labels, found.scores, *columns))

@@ -38,7 +38,7 @@ class PosteriorOnDevice:
         self._samples = [torch.from_numpy(part).to(device) for part in posterior.sample_map]
 
     def variance(self, features: torch.Tensor, group: torch.Tensor | None = None) -> torch.Tensor:
-        """(R, priors, C + 1)"""
+        """(R, C + 1)"""
         return _product(features.square(), group, self._variance[0]) + self._variance[1]
 
     def sample_offsets(self, features: torch.Tensor, group: torch.Tensor | None) -> torch.Tensor:
@@ -194,6 +194,6 @@ def _validation(
     if detections.label.max(initial=0) >= classes:
         raise A2E2Error(f"The detector predicts more classes than the dataset's {classes}.")
     flat = np.zeros((0, classes), np.float16)
-    none = (flat.astype(np.float32), np.zeros((0, 3, classes), np.float16), flat, flat)
+    none = (flat.astype(np.float32), flat, flat, flat)
     parts = zip(none, *(image.rois for image in images if image.rois))
     return truth, detections, Rois(np.repeat(seen, roi_counts), *map(np.concatenate, parts))

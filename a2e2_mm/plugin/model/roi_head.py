@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Iterator, Sequence
 
 import torch
+from mmdet.models import FPN, ResNet
 
 from a2e2_mm.plugin.model.curvature import CurvatureTap, softmax_curvature
 from a2e2_mm.plugin.model.heads import Classifier, Fitted, Scored, UnreadableHead, as_list
@@ -55,7 +56,7 @@ class RoiClassifier(Classifier):
     def losses(self, batch: Sequence[TrainingImage]) -> Iterator[TrainingImage]:
         """Yield each image with finite feature maps, once the RoI head's loss has run on it."""
         model = self.model
-        maps = model.extract_feat(torch.cat([image.inputs for image in batch]))
+        maps = _feature_maps(model, torch.cat([image.inputs for image in batch]))
         sums = torch.stack([level.sum(dim=(1, 2, 3)) for level in maps])
         finite = sums.isfinite().all(dim=0).tolist()
         if not all(finite):
@@ -129,6 +130,15 @@ class RoiCurvatureTap(CurvatureTap):
             weight[stage], bias[stage] = softmax_curvature(features, logits, weights.float())
         labels = latest[0][2] if latest else self.bias.new_zeros(0, dtype=torch.long)
         return self.add(weight, bias, labels, scale)
+
+
+def _feature_maps(model: Any, inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """On a CPU, channels last is a quarter faster. Only the plain ResNet is known to accept it."""
+    backbone = model.backbone
+    plain = type(backbone) is ResNet and not (backbone.dcn or backbone.plugins)
+    if plain and type(getattr(model, "neck", None)) is FPN and inputs.device.type == "cpu":
+        inputs = inputs.contiguous(memory_format=torch.channels_last)
+    return tuple(level.contiguous() for level in model.extract_feat(inputs))
 
 
 @torch.no_grad()

@@ -96,12 +96,11 @@ class RoiTap(PredictionTap):
 
     def candidates(self, sample: Any) -> Found:
         """The last stage's RoIs of one image's loss, each as a detection of its best class."""
-        head, boxes = self.classifier.heads[-1], self._rois[:, 1:]
         logits = self._seen[len(self.classifier.layers) - 1][1]
         score, label = logits.float().softmax(dim=1)[:, :-1].max(dim=1)
-        if head.with_reg:
-            boxes = head.regress_by_class(boxes, label, self._seen["regressor"][1], sample.metainfo)
-        return Found(get_box_tensor(boxes), label, score)
+        rows = torch.arange(len(label), device=label.device)
+        boxes = self._regressed(rows, sample)
+        return Found(boxes[rows, label % boxes.shape[1]], label, score)
 
     def _stages(self, rows: Any) -> tuple[torch.Tensor, torch.Tensor]:
         """The stages' features side by side, and their mean logits."""
@@ -125,11 +124,17 @@ class RoiTap(PredictionTap):
 
     def _centres(self, rows: torch.Tensor, sample: Any, labels: torch.Tensor) -> torch.Tensor:
         """(labels, R, 2): where each RoI puts its box for each label, in the image's pixels."""
-        head, boxes, blocks = self.classifier.heads[-1], self._rois[rows, 1:], 1
-        if head.with_reg:
-            coder = head.bbox_coder
-            deltas = self._seen["regressor"][1][rows].float().reshape(-1, coder.encode_size)
-            blocks = len(deltas) // len(rows)
-            boxes = coder.decode(boxes.repeat_interleave(blocks, 0), deltas, sample.img_shape)
-        places = centres(get_box_tensor(boxes)).reshape(len(rows), blocks, 2)
-        return places.transpose(0, 1)[labels % blocks] / places.new_tensor(sample.scale_factor)
+        boxes = self._regressed(rows, sample).transpose(0, 1)
+        places = centres(boxes.flatten(0, 1)).unflatten(0, boxes.shape[:2])
+        return places[labels % len(boxes)] / places.new_tensor(sample.scale_factor)
+
+    def _regressed(self, rows: torch.Tensor, sample: Any) -> torch.Tensor:
+        """(R, 1 | C, columns): each RoI's box, for each class if the regressor tells them apart."""
+        head, boxes = self.classifier.heads[-1], self._rois[rows, 1:]
+        if not head.with_reg:
+            return boxes[:, None]
+        coder = head.bbox_coder
+        deltas = self._seen["regressor"][1][rows].float().reshape(-1, coder.encode_size)
+        blocks = len(deltas) // len(rows)
+        boxes = coder.decode(boxes.repeat_interleave(blocks, 0), deltas, sample.img_shape)
+        return get_box_tensor(boxes).unflatten(0, (len(rows), blocks))

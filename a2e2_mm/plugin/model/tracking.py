@@ -8,6 +8,7 @@ from typing import Any, Iterator, NamedTuple, Sequence
 import numpy as np
 from mmdet.datasets.transforms import LoadAnnotations, PackDetInputs
 from mmdet.structures.bbox import get_box_tensor
+from torch.utils.data import Subset
 
 from a2e2_mm.labels.annotations import Annotations
 from a2e2_mm.measure.boxes import to_corners
@@ -92,7 +93,7 @@ def tracking(items: Sequence[Item]) -> Iterator[None]:
 
 
 def _steps(dataset: Any) -> list[Any]:
-    pipeline = getattr(dataset, "pipeline", [])
+    pipeline = getattr(dataset.dataset if isinstance(dataset, Subset) else dataset, "pipeline", [])
     return getattr(pipeline, "transforms", pipeline)
 
 

@@ -59,8 +59,9 @@ class TrainingSet:
             )
             for at, (data, truth) in enumerate(progress(loader, "Fitting on training images")):
                 seed = self._seed_of(images[at])
-                seed_everything(seed)
                 with state_kept(model.data_preprocessor):
+                    # These move boxes unseen, and some keep state and hold collectives.
+                    vars(model.data_preprocessor)["batch_augments"] = None
                     data = model.data_preprocessor({k: [v] for k, v in data.items()}, True)
                 inputs, (sample,) = data["inputs"], data["data_samples"]
                 image = TrainingImage(
