@@ -269,7 +269,7 @@ def test_intervals_widen_when_objects_share_a_scene():
 @pytest.mark.parametrize("also_in_training", [True, False])
 def test_a_detector_that_misses_its_own_training_objects_is_undertrained(also_in_training):
     evidence = pair(share=0)
-    missed = np.random.default_rng(0).random(len(evidence.annotations.label)) < 0.4
+    missed = np.random.default_rng(0).random(len(evidence.annotations.label)) < 0.5
     evidence.objects.logits[missed & also_in_training, -1] = 20
     expected = {("undertrained", *"abc")} if also_in_training else set()
     assert stable(with_scores(evidence, missed[evidence.truth.row], 0.01)) == expected
