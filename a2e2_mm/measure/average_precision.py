@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from a2e2_mm.evidence.records import ApRule, Detections, Evidence, Truth
-from a2e2_mm.measure.matching import Matching, match_boxes, match_evidence
-from a2e2_mm.measure.overlap import Overlaps
+from a2e2_mm.evidence.records import ApRule, Evidence
+from a2e2_mm.measure.matching import Matching, match_evidence
 
 # As upstream builds them. Some lie a rounding error above their round value, which moves AP.
 RECALLS = {"11-point": np.arange(0, 1 + 1e-3, 0.1), "coco": np.linspace(0, 1, 101)}
@@ -62,16 +61,3 @@ def area(recall: np.ndarray, precision: np.ndarray, ap_rule: ApRule) -> float:
     if ap_rule in RECALLS:
         return float(envelope[np.searchsorted(recall, RECALLS[ap_rule])].mean())
     return float(np.diff(recall, prepend=0) @ envelope[:-1])
-
-
-def average_precision(
-    detections: Detections,
-    truth: Truth,
-    pairs: Overlaps,
-    classes: int,
-    eleven_point: bool,
-    image_weights: np.ndarray,
-) -> np.ndarray:
-    rule: ApRule = "11-point" if eleven_point else "area"
-    threshold = float(pairs.iou.min(initial=1))
-    return class_ap(match_boxes(detections, truth, classes, threshold, rule), image_weights)
