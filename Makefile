@@ -2,7 +2,8 @@ PYTHON ?= python3
 VENV = .venv
 CLASSIC = .venv-classic
 # Two single-threaded workers get more from two cores than one with two threads.
-ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+# The tests expect a CPU's exact results. `make test-gpu` is for the GPU.
+ONE_CPU_THREAD = CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 TWO_WORKERS = --numprocesses 2 --dist loadfile
 
 .PHONY: demo test lint test-classic test-gpu check-cuda
@@ -11,7 +12,7 @@ demo: $(VENV)/installed
 	$(VENV)/bin/a2e2 demo --work-dir work_dirs/demo
 
 test: lint
-	$(ONE_THREAD) $(VENV)/bin/pytest $(TWO_WORKERS)
+	$(ONE_CPU_THREAD) $(VENV)/bin/pytest $(TWO_WORKERS)
 
 lint: $(VENV)/installed
 	$(VENV)/bin/ruff check .
@@ -28,7 +29,7 @@ check-cuda: $(VENV)/installed
 	$(VENV)/bin/python tools/stack/install.py current --check-cuda
 
 test-classic: $(CLASSIC)/installed
-	$(ONE_THREAD) $(CLASSIC)/bin/pytest $(TWO_WORKERS) tests/integration
+	$(ONE_CPU_THREAD) $(CLASSIC)/bin/pytest $(TWO_WORKERS) tests/integration
 
 $(VENV)/installed: pyproject.toml tools/stack/install.py
 	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)

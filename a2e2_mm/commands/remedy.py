@@ -49,7 +49,7 @@ def write_remedies(
         # A config works only beside its base and its tables, so they all go together.
         set_aside(folder, f"{edited[0]} may hold edits of your own")
     cautions = configs.cautions(source)
-    write_remedies_folder(remedies, files, cautions, equal_length, folder)
+    write_remedies_folder(remedies, files, cautions, equal_length, folder, Path(run_dir))
     for caution in cautions:
         warn(caution)
     return remedies

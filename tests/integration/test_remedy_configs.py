@@ -4,12 +4,13 @@ import shutil
 from collections import Counter
 
 import pytest
-from mmengine.config import Config
+from mmengine.config import Config, ConfigDict
 from mmengine.registry import DATASETS
 
 from a2e2_mm import A2E2Error, Evidence
+from a2e2_mm.demo.run import demo_config
 from a2e2_mm.evidence.records import Run
-from a2e2_mm.plugin.inheritance import config_source
+from a2e2_mm.plugin.inheritance import config_source, inherit
 from a2e2_mm.plugin.runtime.loading import load_config
 from a2e2_mm.remedies.configs import config_files
 from a2e2_mm.remedies.plan import Remedy
@@ -99,6 +100,22 @@ def test_options_are_carried_and_secrets_are_not(home):
     assert config.train_dataloader.dataset.dataset.pipeline[3].prob == 0.25
     assert config.val_dataloader.dataset.pipeline[1].scale_factor == (2.0, 2.0)
     assert config.model.backbone.style == "caffe" and config.load_from is None
+
+
+def test_a_config_that_code_has_changed_is_inherited_exactly(tmp_path):
+    config, base = demo_config(tmp_path, epochs=3), ConfigDict()
+    source = config_source(config)
+    inherit(
+        base,
+        path=source.path,
+        hashes=source.hashes,
+        changes=source.changed_values,
+        checkpoint=None,
+        settings={"gsd": config.custom_hooks[0].gsd},
+    )
+    wanted = {key: value for key, value in config.to_dict().items() if key != "resume"}
+    assert source.path and not source.withheld
+    assert {key: base.to_dict()[key] for key in wanted} == wanted
 
 
 def test_a_remedy_says_if_its_config_or_a_base_has_changed_or_gone(home, capsys):
