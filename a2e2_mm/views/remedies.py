@@ -51,7 +51,7 @@ def write_remedies_folder(
     cautions: Sequence[str],
     equal_length: bool,
     folder: Path,
-    run_dir: Path = Path("BEFORE"),
+    run_dir: Path,
 ) -> None:
     predictions = {r.name: as_records(r.predictions) for r in remedies if r.config}
     own_files = ("treatment", "predictions")
