@@ -108,14 +108,16 @@ class Facts(LabelFacts):
         return self._share(own, weight[self.given[own]], THRESHOLDS.most, what)
 
     def confused(self, a: int, b: int) -> Reading:
-        least, scores, parts = self.measurements.evidence.settings.min_confusion, [], []
-        for label, rival in ((a, b), (b, a)):
-            own = self.members[label]
-            taken = self.given[own] == rival
-            scores.append(sum_score((self.scene[self.row[own]], taken - least / 2)))
-            parts.append(f"{taken.sum()} of {len(own)} {self.names[label]}")
-        score = min(max(scores), self._often(self._errors(a, b)))
-        return Reading(score, f"{' and '.join(parts)} are taken for the other")
+        """Errors are held against the smaller class, whose recall or precision they cost most."""
+        errors, smaller = self._errors(a, b), min(self.members[a], self.members[b], key=len)
+        allowed = self.measurements.evidence.settings.min_confusion / 2
+        many = sum_score((self.scene[errors], 1), (self.scene[self.row[smaller]], -allowed))
+        parts = (
+            f"{np.sum(self.given[own] == rival)} of {len(own)} {self.names[label]}"
+            for label, own, rival in ((a, self.members[a], b), (b, self.members[b], a))
+        )
+        measured = f"{' and '.join(parts)} are taken for the other"
+        return Reading(min(many, self._often(errors)), measured)
 
     def _errors(self, a: int, b: int) -> np.ndarray:
         sides = (self.members[a], b), (self.members[b], a)

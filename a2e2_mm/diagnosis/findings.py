@@ -144,12 +144,12 @@ def _mixed_class(
 
 
 def _confused(facts: Facts) -> list[tuple[int, ...]]:
-    """The pairs in which one class loses ``min_confusion`` of its objects to the other."""
+    """The pairs whose errors are ``min_confusion`` of the smaller class's objects."""
     side = len(facts.names) + 1
     matrix = np.bincount(facts.label * side + facts.given, minlength=side**2).reshape(side, side)
     taken, least = matrix[:-1, :-1], facts.measurements.evidence.settings.min_confusion
-    often = (taken > 0) & (taken >= least * matrix[:-1].sum(axis=1, keepdims=True))
-    listed = (often | often.T) & (taken + taken.T > THRESHOLDS.events)
+    errors, objects = taken + taken.T, matrix[:-1].sum(axis=1)
+    listed = (errors >= least * np.minimum.outer(objects, objects)) & (errors > THRESHOLDS.events)
     return list(map(tuple, np.argwhere(np.triu(listed, 1)).tolist()))
 
 
