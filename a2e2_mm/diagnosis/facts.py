@@ -167,8 +167,13 @@ class Facts(LabelFacts):
         if not training.any() or not len(held_out):
             return Reading(0, "it takes training objects and held-out ones, seen by the model")
         wrong, scene = wrong[training], self.scene[self.seen.row[own[training]]]
-        allowed = THRESHOLDS.training_error_share * wrong_there / len(held_out)
-        score = sum_score((scene, wrong / len(wrong)), (self.scene[held_out], -allowed))
+        share = THRESHOLDS.training_error_share
+        # Each side is centred on the error rate that it would have exactly at the threshold.
+        rate = (wrong.sum() + wrong_there.sum()) / (share * len(wrong) + len(held_out))
+        score = sum_score(
+            (scene, (wrong - share * rate) / len(wrong)),
+            (self.scene[held_out], share * (rate - wrong_there) / len(held_out)),
+        )
         shares = f"{wrong.mean():.0%} of training objects and {wrong_there.mean():.0%}"
         return Reading(score, f"it is wrong on {shares} of evaluated ones")
 
