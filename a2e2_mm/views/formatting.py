@@ -102,7 +102,9 @@ def label_headline(diagnosis: Diagnosis) -> str:
     unusual = int(diagnosis.measurements.sizes.outlier.sum())
     found = [counted(len(diagnosis.verdicts), "risk")] if diagnosis.verdicts else []
     found += [f"{counted(unusual, 'object')} of unusual size"] if unusual else []
-    return f"The sizes in these labels show {' and '.join(found) or 'no risk'}"
+    if not found:
+        return "The sizes in these labels show no risk"
+    return f"These labels show {' and '.join(found)}"
 
 
 def nothing_found(diagnosis: Diagnosis) -> str:
@@ -118,7 +120,7 @@ def label_findings(diagnosis: Diagnosis) -> str:
         return ""
     sure = [issue for issue in issues if issue.sure]
     suspected, likely = counted(len(issues), "suspected label"), counted(len(sure), "is", "are")
-    text = f"Of {suspected}, {likely} very likely wrong or missing."
+    text = f"Of {suspected}, {likely if sure else 'none is'} very likely wrong or missing."
     if audit and any(issue.split != "train" for issue in sure):
         text += f" With those corrected, the mAP would be {audit.corrected_map:.3f}."
     return text

@@ -8,6 +8,8 @@ from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any, Mapping
 
+import msgspec
+
 from a2e2_mm.diagnosis.result import Diagnosis
 from a2e2_mm.evidence.archive import FORMAT_VERSION
 
@@ -50,5 +52,6 @@ def strict(value: Any) -> Any:
 
 
 def write_json(document: Any, path: Path) -> None:
-    text = json.dumps(document, indent=1, ensure_ascii=False, allow_nan=False)
+    # The standard library indents in Python, which takes a second for 200 classes.
+    text = msgspec.json.format(json.dumps(document, ensure_ascii=False, allow_nan=False), indent=1)
     path.write_text(text + "\n", encoding="utf-8")

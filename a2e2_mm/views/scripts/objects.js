@@ -73,9 +73,9 @@ function listOf(group, params) {
   return [rows.length < group.total && html("p", { class: "soft" }, part), node];
 }
 
-function groupBlock(group, params, side) {
+function groupBlock(group, params, side, room) {
   const pictured = group.ids.filter(hasPicture);
-  const most = printing ? PRINTED_PICTURES : FIRST_PICTURES;
+  const most = printing ? PRINTED_PICTURES : room;
   const ids = params.get("all") === group.key ? pictured : pictured.slice(0, most);
   const listed = params.get("list") === group.key || !pictured.length;
   const toggle = (text, name, on) => button(text, () => go({ [name]: on ? group.key : null }));
@@ -111,7 +111,8 @@ function showGroups(node, params) {
   const measured = groups.flatMap(({ ids }) => ids.filter(hasPicture).slice(0, FIRST_PICTURES));
   const sized = measured.map((id) => gallery.objects[id]).filter((object) => object.pixel);
   const side = "oneScale" in node.dataset && sized.length ? commonSide(sized) : undefined;
-  const blocks = groups.map((group) => groupBlock(group, params, side));
+  const room = groups.length > 1 ? FIRST_PICTURES / 2 : FIRST_PICTURES;
+  const blocks = groups.map((group) => groupBlock(group, params, side, room));
   node.replaceChildren(
     html("div", {}, blocks.length ? blocks : html("p", {}, "There are no such objects.")),
     html("aside", {}, examples(compared, side)),
