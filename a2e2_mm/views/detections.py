@@ -42,7 +42,7 @@ def draw(
     shift = 2 * found.box_margin[:, :2].max(axis=1, keepdims=True)
     widened[:, 2:4] += np.hypot(found.box_margin[:, 2:4], shift)
     inner, outer = (zoom * (to_corners(box) - window[:2]) for box in (found.box, widened))
-    pen, font, few = ImageDraw.Draw(picture), label_font(12), len(inner) <= MOST_NAMED
+    pen, font, few = ImageDraw.Draw(picture), label_font(16), len(inner) <= MOST_NAMED
     for row in np.argsort(found.score):
         action, corners = ACTIONS[found.action[row]], inner[row]
         pen.line(corners[[0, 1, 2, 3, 0]].ravel().tolist(), COLOURS[action], width=1 + few)

@@ -1,8 +1,9 @@
-"""python -m benchmarks.label_errors --data DIR [--sets NAME ...] [--rates RATE ...]"""
+"""python -m benchmarks.label_errors --data DIR [--runs RUN ...]"""
 
 from __future__ import annotations
 
 import argparse
+import json
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -10,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from a2e2_mm.evidence.records import Evidence
 from a2e2_mm.measure.average_precision import mean_ap
 from a2e2_mm.measure.label_audit import audit_labels
 from a2e2_mm.measure.matching import match_evidence
-from benchmarks.label_errors.plants import RATES, SLIPS, planted
+from benchmarks.label_errors.plants import RATES, SLIPS, Plant, planted
 from benchmarks.label_errors.runs import DEVELOPMENT, Run
 from benchmarks.label_errors.scoring import found_in_top, sure_and_planted
 from benchmarks.label_errors.tools import Peers, ours
@@ -21,6 +23,7 @@ from benchmarks.real.labels import SETS, SPLITS
 from benchmarks.tables import print_table
 
 TOOLS = ("a2e2", "hotcoco", "ObjectLab")
+RUNS = {f"{name}-{rate}": Run(name, rate) for rate in RATES for name in SETS}
 
 
 def score(run: Run, data: Path) -> tuple[list[dict[str, Any]], list[Any]]:
@@ -31,17 +34,33 @@ def score(run: Run, data: Path) -> tuple[list[dict[str, Any]], list[Any]]:
     start = time.process_time()
     issues = audit_labels(evidence, matching).issues
     seconds = time.process_time() - start
-    detections = {"train": run.training_detections(data, evidence), "val": matching.detections}
+    peers = run.folder / "peers.json"
+    if not peers.exists():
+        peers.write_text(json.dumps(score_peers(run, data, evidence, plants)))
     records = []
+    for split, by_slip in json.loads(peers.read_text()).items():
+        own, suspects = [plant for plant in plants if plant.split == split], ours(issues, split)
+        for slip, found in by_slip.items():
+            k = sum(plant.slip == slip for plant in own)
+            counts = np.array([k, found_in_top(suspects, own, slip), *found])
+            records.append(dict(set=run.name, rate=run.rate, split=split, slip=slip, counts=counts))
+    return records, [*run, mean_ap(evidence), *sure_and_planted(issues, plants), seconds]
+
+
+def score_peers(run: Run, data: Path, evidence: Evidence, plants: list[Plant]) -> dict[str, Any]:
+    """By split and slip, what each peer finds at its best threshold."""
+    assert evidence.detections is not None
+    detections = {"train": run.training_detections(data, evidence), "val": evidence.detections}
+    found = {}
     for split in SPLITS:
         peers = Peers(evidence.annotations, detections[split], split)
         own = [plant for plant in plants if plant.split == split]
-        lists = [[*ours(issues, split)], [*peers.hotcoco()], [*peers.objectlab()]]
-        for slip in SLIPS:
-            counts = [sum(plant.slip == slip for plant in own)]
-            counts += [max(found_in_top(each, own, slip) for each in tool) for tool in lists]
-            records.append(dict(run._asdict(), split=split, slip=slip, counts=np.array(counts)))
-    return records, [*run, mean_ap(evidence), *sure_and_planted(issues, plants), seconds]
+        tools = [*peers.hotcoco()], [*peers.objectlab()]
+        found[split] = {
+            slip: [max(found_in_top(each, own, slip) for each in lists) for lists in tools]
+            for slip in SLIPS
+        }
+    return found
 
 
 def print_precision(records: list[dict[str, Any]], *keys: str) -> None:
@@ -60,18 +79,16 @@ def print_precision(records: list[dict[str, Any]], *keys: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds sonar/, nwpu/ and simd/")
-    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
-    parser.add_argument("--rates", nargs="+", choices=list(RATES), default=list(RATES))
+    parser.add_argument("--runs", nargs="+", choices=list(RUNS), default=list(RUNS))
     options = parser.parse_args()
-    runs = [Run(name, rate) for name in options.sets for rate in options.rates]
+    runs = [RUNS[name] for name in options.runs]
     by_run, summaries = zip(*(score(run, options.data) for run in runs))
     records = [record for own in by_run for record in own]
-    held_out = [record for record in records if record["name"] != DEVELOPMENT[0]]
-    print_precision(records, "name", "slip")
+    held_out = [record for record in records if record["set"] != DEVELOPMENT[0]]
+    print_precision(records, "set", "rate", "slip")
     print_precision(held_out, "split", "slip")
-    print_precision(held_out, "rate", "slip")
     kinds = [f"sure {kind}: planted" for kind in dict.fromkeys(SLIPS.values())]
-    print_table(["name", "rate", "mAP", *kinds, "audit, CPU s"], summaries)
+    print_table(["set", "rate", "mAP", *kinds, "audit, CPU s"], summaries)
 
 
 if __name__ == "__main__":

@@ -35,8 +35,8 @@ def as_suspect(issue: LabelIssue) -> Suspect:
     return Suspect(issue.kind, issue.image, issue.line, upright(issue.corners)[0])
 
 
-def ours(issues: list[LabelIssue], split: str) -> Iterator[list[Suspect]]:
-    yield [as_suspect(issue) for issue in issues if issue.split == split]
+def ours(issues: list[LabelIssue], split: str) -> list[Suspect]:
+    return [as_suspect(issue) for issue in issues if issue.split == split]
 
 
 class Peers:
