@@ -16,7 +16,7 @@ IMAGENET_WEIGHTS = "timm/resnet18.a1_in1k"
 
 @MODELS.register_module()
 class QuickResNet18(ResNet):
-    """Three stages, of which training runs the frozen ones only once on each image.
+    """Three stages, of which training on a CPU runs the frozen ones only once on each image.
 
     It starts from ImageNet weights, and computes in bfloat16 where the processor has that.
     """
@@ -32,6 +32,8 @@ class QuickResNet18(ResNet):
         self.load_state_dict({name: weights[name] for name in self.state_dict()})
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        if images.is_cuda:  # There the frozen stages cost less than looking an image up.
+            return super().forward(images)
         with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported()):
             maps = [*map(torch.cat, zip(*(self._frozen(image[None]) for image in images)))]
             if self.frozen_stages == 2:

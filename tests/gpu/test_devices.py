@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from a2e2_mm.plugin.model.fitting import find_classifier, running_posterior
 from tests.conftest import ROOT
 from tests.integration.conftest import dumped, runner_for
 from tests.integration.stock import DENSE, evidence_of, rotated, untrained
+from tests.integration.test_detectors import assert_complete, assert_the_hook_changes_no_weight
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
 on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
@@ -98,6 +100,46 @@ def test_training_and_validation_under_amp(either, no_figures):
     evidence = Evidence.load(ROOT / runner.work_dir)
     assert evidence.run.no_posterior is None and np.isfinite(evidence.rois.variance).all()
     assert np.isfinite(evidence.objects.features).all()
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(DENSE[name] for name in ("rtmdet", "fcos", "s2anet")),
+        "roi_trans/roi-trans-le90_r50_fpn_1x_dota",
+        "redet/redet-le90_re50_refpn_1x_dota",
+    ],
+)
+def test_stock_detectors_train_with_the_hook(name, data, tmp_path, no_figures):
+    config = rotated(name, tmp_path, data)
+    config.train_cfg.max_epochs = 2  # One running estimate, and one fit.
+    runner_for(config).train()
+    assert_complete(Evidence.load(tmp_path), stages=1 + ("roi_head" in config.model))
+    assert not any("a2e2: There is no" in log.read_text() for log in tmp_path.glob("*/*.log"))
+
+
+@needs_gpu
+@pytest.mark.parametrize("either", ["one-stage"], indirect=True)
+def test_a_deterministic_training_gets_the_same_weights(either, no_figures, monkeypatch):
+    """RoIAlign's gradient has no fixed order on a GPU, so two-stage trainings never repeat."""
+    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+    either.merge_from_dict({"randomness.deterministic": True, "train_cfg.max_epochs": 2})
+    folder = Path(either.work_dir)
+    try:
+        assert_the_hook_changes_no_weight(either)
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert_complete(Evidence.load(folder))
+
+
+@needs_gpu
+def test_a_diagnosis_leaves_the_gpus_random_numbers_alone(either):
+    model = untrained(either, "cuda")
+    before = torch.cuda.get_rng_state()
+    assert_complete(evidence_of(either, model))
+    assert torch.equal(before, torch.cuda.get_rng_state())
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def stock(name, folder, datasets):
     (folder / "stock.py").write_text(f"_base_ = {name!r}\n")
     config = Config.fromfile(str(folder / "stock.py"))
     shrink(config.model)
-    if config.model.backbone.get("depth") == 50 and config.model.get("neck"):
+    if config.model.backbone.type.split(".")[-1] == "ResNet" and config.model.get("neck"):
         config.model.backbone.update(depth=18, base_channels=8)
         config.model.neck.in_channels = [8, 16, 32, 64]
     config.merge_from_dict({**HOOK, "work_dir": str(folder), "train_cfg.max_epochs": 1})
