@@ -55,9 +55,7 @@ class Rois:
     @classmethod
     def from_format_1(cls, variance: np.ndarray, **columns: Any) -> Rois:
         """It also held the variances under a weaker and a stronger prior."""
-        return cls(variance=variance[:, 0] if variance.ndim == 3 else variance, **columns)
-
-    from_format_2 = from_format_1
+        return cls(variance=variance[:, 0], **columns)
 
 
 @dataclass(frozen=True)
@@ -88,13 +86,10 @@ class Run:
             object.__setattr__(self, "checkpoint", without_credentials(self.checkpoint))
 
     @classmethod
-    def from_format_1(cls, eleven_point_ap: bool = True, config: Any = None, **fields: Any) -> Run:
+    def from_format_1(cls, eleven_point_ap: bool, config: str | None, **fields: Any) -> Run:
         """It holds the text of the whole config, with its secrets."""
-        fields.setdefault("ap_rule", "11-point" if eleven_point_ap else "area")
-        source = ConfigSource.from_text(config) if isinstance(config, str) else config
-        return cls(config=source, **fields)
-
-    from_format_2 = from_format_1
+        source = ConfigSource.from_text(config) if config else None
+        return cls(config=source, ap_rule="11-point" if eleven_point_ap else "area", **fields)
 
 
 @dataclass(frozen=True)
