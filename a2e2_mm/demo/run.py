@@ -42,6 +42,7 @@ def run_demo(
     if any(Path(work_dir).glob("*.pth")) and not (Path(work_dir) / "data/gsd.csv").exists():
         raise A2E2Error(f"{work_dir} holds another training. Choose another --work-dir.")
     require_stack(rotated=True)
+    from mmengine.config import Config
     from mmengine.hooks import Hook
     from mmengine.runner import Runner
 
@@ -62,7 +63,7 @@ def run_demo(
     config.dump(str(folder / "config.py"))
 
     say("Training a small Oriented R-CNN with the hook, for about a minute on two cores.")
-    runner = Runner.from_cfg(config)
+    runner = Runner.from_cfg(Config.fromfile(str(folder / "config.py")))
     runner.register_hook(Progress())
     runner.train()
 

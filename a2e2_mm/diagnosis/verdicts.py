@@ -132,9 +132,13 @@ def _advice(finding: Finding, measurements: Measurements) -> wording.Advice:
 
 
 def _with_files(command: str, measurements: Measurements) -> str:
-    run = measurements.evidence.run
-    files = {"CONFIG": run.config and run.config.path, "CHECKPOINT": run.checkpoint}
-    return " ".join(shlex.quote(files.get(word) or word) for word in command.split())
+    """CONFIG stays where the file, with ``--cfg-options``, would not give the run's config."""
+    run, words = measurements.evidence.run, command.split()
+    files = {"CHECKPOINT": run.checkpoint}
+    if "CONFIG" in words and run.config and (options := run.config.cfg_options) is not None:
+        files["CONFIG"] = run.config.path
+        words += ["--cfg-options", *options] if options and run.config.path else []
+    return shlex.join(files.get(word) or word for word in words)
 
 
 def _map_gain(finding: Finding, measurements: Measurements) -> float:

@@ -73,6 +73,16 @@ class ConfigSource:
     def changed_values(self) -> dict[str, Any]:
         return _read_literal(self.changes)
 
+    @property
+    def cfg_options(self) -> list[str] | None:
+        """The changes as ``KEY=VALUE`` words, or None if such words cannot say them all.
+
+        >>> ConfigSource(changes="{'a.b': 'x/y', 'c': (1, None)}").cfg_options
+        ['a.b=x/y', 'c=(1, None)']
+        """
+        words = [f"{key}={value}" for key, value in self.changed_values.items()]
+        return None if any("{" in word for word in words) else words
+
 
 def file_hash(path: str | Path) -> str | None:
     """None if the file has gone. A copy with other line ends has the same hash."""

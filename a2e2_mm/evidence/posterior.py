@@ -89,8 +89,8 @@ class Posterior:
 def bias_variance(curvature: np.ndarray) -> np.ndarray:
     """σ²_b (Eq. 5), from the (..., stages, C) diagonal. A cascade's logit is its stages' mean.
 
-    >>> bias_variance(np.array([[25.0]]))
-    array([0.03846154])
+    >>> bias_variance(np.array([[24.0]])).tolist()
+    [0.04]
     """
     return (1 / (curvature + BIAS_PRIOR)).sum(axis=-2) / curvature.shape[-2] ** 2
 

@@ -13,6 +13,7 @@ from mmengine.hooks import EMAHook, Hook
 from mmengine.runner import IterBasedTrainLoop, Runner
 
 from a2e2_mm.errors import A2E2Error
+from a2e2_mm.evidence.records import Run
 from a2e2_mm.plugin.collection import collect_evidence
 from a2e2_mm.plugin.evaluator import A2E2Evaluator
 from a2e2_mm.plugin.examination import Examination, run_at
@@ -132,8 +133,16 @@ class A2E2Hook(Hook):
         evaluator = agreed(lambda: _wrap_evaluator(loop))
         if examination := self._examination(runner, split):
             survivable("posterior", lambda: self._fit(runner, examination, real))
-            run = run_at(runner.cfg, *self._weights)
+            run = self._run(runner)
             evaluator.begin(examination, partial(self._publisher.publish, report=real), run)
+
+    def _run(self, runner: Runner) -> Run:
+        """It names the checkpoint that holds these very weights, if there is one."""
+        epoch, iteration, checkpoint = self._weights
+        saved = runner.message_hub.runtime_info.get("last_ckpt") or ""
+        if not checkpoint and Path(saved).stem in (f"epoch_{epoch}", f"iter_{iteration}"):
+            checkpoint = saved
+        return run_at(runner.cfg, epoch, iteration, checkpoint)
 
     def _fit(self, runner: Runner, examination: Examination, real: bool) -> None:
         examination.posterior = None
@@ -156,7 +165,7 @@ class A2E2Hook(Hook):
         split = "val" if runner.val_loop else None
         if (earlier := self._examinations.get(split)) is None:
             return
-        run = replace(run_at(runner.cfg, *self._weights), config=earlier.source)
+        run = replace(self._run(runner), config=earlier.source)
         if split:
             latest = self._publisher.run  # Its metrics hold if it is of these very weights.
             metrics = latest.metrics if latest and latest.iterations == run.iterations else {}
