@@ -152,12 +152,12 @@ def test_a_config_that_has_moved_changed_or_gone_is_followed_or_named(tmp_path, 
 
 def test_a_stated_split_with_a_control(before, tmp_path):
     remedies = write_remedies(
-        before, tmp_path / "out", split_at={"boeing787": 62.34}, control_class="A321"
+        before, tmp_path / "out", split_at={"boeing787": 59.2}, control_class="A321"
     )
     (split,) = (remedy for remedy in remedies if remedy.case == "Boeing787")
     sizes = [sum(map(len, sub_type.objects.values())) for sub_type in split.treatment.sub_types]
     mean = 59.6 if "whose wing" in split.action else 58.8  # Its sides vary alike.
-    assert sizes == pytest.approx([1000 * norm.sf(62.34, mean, mean * 0.062), 500], abs=35)
+    assert sizes == pytest.approx([1000 * norm.sf(59.2, mean, mean * 0.062), 500], abs=35)
     # These sizes have one mode, so a split is little better than a coin.
     assert 0.25 < split.split["misassignment_rate"] <= 0.5
 

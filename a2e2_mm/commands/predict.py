@@ -6,7 +6,7 @@ import os
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Callable, Iterable
+from typing import Any, Callable, Iterable
 
 import numpy as np
 
@@ -27,9 +27,6 @@ from a2e2_mm.uncertainty.needs import Needs
 from a2e2_mm.uncertainty.scorecard import scorecard
 from a2e2_mm.uncertainty.survey import Survey
 from a2e2_mm.views.survey import write_survey
-
-if TYPE_CHECKING:
-    pass
 
 
 @quiet_upstream()
