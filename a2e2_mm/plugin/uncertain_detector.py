@@ -78,7 +78,7 @@ class UncertainDetector:
         loaded = load_config(config, cfg_options)
         if not loaded.get("val_dataloader"):
             raise A2E2Error("The config has no val_dataloader to calibrate on.")
-        self.model, _ = load_model(loaded, Path(checkpoint), trust_checkpoint)
+        self.model, _ = load_model(loaded, checkpoint, trust_checkpoint)
         settings = Settings.from_options({**hook_options(loaded), "gsd": None})
         self._folder = Path(work_dir)
         folders = [Path(place) for place in (work_dir, diagnosis, Path(checkpoint).parent) if place]
