@@ -13,7 +13,6 @@ from mmengine.runner import Runner
 
 from a2e2_mm import diagnose_checkpoint, predict_images
 from benchmarks.detectors import CACHE, cached, train
-from benchmarks.picks.backbone import StartBackbone
 from benchmarks.real.labels import Labels, classes_in, read_split, write_split
 from benchmarks.real.training import trained
 
@@ -65,7 +64,7 @@ class Trial:
             config = Config.fromfile(str(self.start[0]))
             config.update(load_from=str(self.start[1]), randomness=dict(seed=seed))
             config.train_dataloader.dataset.ann_file = str(folder.resolve() / "train")
-            config.model.backbone = dict(type=StartBackbone.__name__)
+            config.model.backbone.frozen_stages = 3
             config.train_cfg.max_iters = FURTHER_ITERATIONS
             config.val_evaluator.type = "SerialDOTAMetric"
             config.load_from = str(train(config, folder)[1])

@@ -12,11 +12,13 @@ from mmengine.registry import MODELS
 from safetensors.torch import load_file
 
 IMAGENET_WEIGHTS = "timm/resnet18.a1_in1k"
+# By image and weights. All trainings of a process share them: 6 GB for the three sets.
+FROZEN_MAPS: dict[tuple[int, ...], list[torch.Tensor]] = {}
 
 
 @MODELS.register_module()
 class QuickResNet18(ResNet):
-    """Three stages, of which training on a CPU runs the frozen ones only once on each image.
+    """Three stages, of which a CPU runs the frozen ones only once on each image.
 
     It starts from ImageNet weights, and computes in bfloat16 where the processor has that.
     """
@@ -25,7 +27,6 @@ class QuickResNet18(ResNet):
         stages = dict(num_stages=3, strides=(1, 2, 2), dilations=(1, 1, 1), out_indices=(1, 2))
         super().__init__(depth=18, frozen_stages=frozen_stages, **stages)
         self.to(memory_format=torch.channels_last)
-        self._seen: dict[int, list[torch.Tensor]] = {}
 
     def init_weights(self) -> None:
         weights = load_file(hf_hub_download(IMAGENET_WEIGHTS, "model.safetensors"))
@@ -35,19 +36,19 @@ class QuickResNet18(ResNet):
         if images.is_cuda:  # There the frozen stages cost less than looking an image up.
             return super().forward(images)
         with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported()):
-            maps = [*map(torch.cat, zip(*(self._frozen(image[None]) for image in images)))]
+            each = (self._frozen(image[None]) for image in images)
+            maps = [torch.cat(level).float() for level in zip(*each)]
             if self.frozen_stages == 2:
                 maps.append(self.layer3(maps[0]))
         return tuple(level.float().contiguous() for level in maps)
 
     def _frozen(self, image: torch.Tensor) -> list[torch.Tensor]:
-        key = zlib.crc32(image.contiguous().numpy())
-        if key in self._seen:
-            return self._seen[key]
-        stem = self.conv1(image.contiguous(memory_format=torch.channels_last))
-        maps = [self.layer2(self.layer1(self.maxpool(self.relu(self.norm1(stem)))))]
-        if self.frozen_stages == 3:
-            maps.append(self.layer3(maps[0]))
-        if self.training:
-            self._seen[key] = maps
-        return maps
+        last = getattr(self, f"layer{self.frozen_stages}")[-1].norm2.weight
+        key = tuple(zlib.crc32(part.detach().contiguous().numpy()) for part in (image, last))
+        if key not in FROZEN_MAPS:
+            stem = self.conv1(image.contiguous(memory_format=torch.channels_last))
+            maps = [self.layer2(self.layer1(self.maxpool(self.relu(self.norm1(stem)))))]
+            if self.frozen_stages == 3:
+                maps.append(self.layer3(maps[0]))
+            FROZEN_MAPS[key] = [level.half() for level in maps]
+        return FROZEN_MAPS[key]
