@@ -190,3 +190,23 @@ def test_a_label_that_is_larger_than_its_neighbours_is_more_suspect():
     box[[600, *together], 2:4] *= 1.2
     score = {issue.row: issue.score for issue in audit(scene(box=box, error=0)).issues}
     assert score[600] > max(score[row] for row in together)
+
+
+def test_a_box_that_its_suggested_class_never_has_is_not_sure():
+    huge = np.where((TRUE == 2)[:, None], BOX * [1, 1, 3, 3, 1], BOX)
+    slipped = audit(scene(np.where(np.arange(COUNT) % 400 == 2, 0, TRUE), box=huge, drawn=huge))
+    assert slipped.wrong_class.row.tolist() == [2, 402, 802]
+    look = LOOKS[np.where(np.arange(COUNT) % 400 == 2, 0, TRUE)]
+    assert not len(audit(scene(look=look, box=huge, drawn=huge)).wrong_class.row)
+
+    labelled = np.arange(COUNT) % 7 > 0
+    wild = np.where(labelled[:, None], BOX, BOX * [1, 1, 2, 2, 1])
+    assert len(audit(scene(labelled=labelled)).missing.row) > 100
+    assert not len(audit(scene(labelled=labelled, drawn=wild)).missing.row)
+
+
+def test_an_object_that_the_model_cannot_find_is_not_surely_mislabelled():
+    evidence = scene(renamed(2, 0, 0.2))
+    blind = replace(evidence.objects, logits=np.tile([0.0, 0, 0, 0, 3], (COUNT, 1)))
+    result = audit(replace(evidence, objects=blind))
+    assert result.issues[0].suggested == "ship" and not len(result.wrong_class.row)

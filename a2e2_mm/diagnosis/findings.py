@@ -110,7 +110,7 @@ def _is_lost(facts: Facts, finding: Finding, detector: Finding) -> bool:
     if not len(facts.members[finding.classes[0]]):
         return finding.facts["scarce"].score > THRESHOLDS.sure
     said_already = detector.settled and finding.decision.rule.source == "undertrained"
-    return finding.settled or (finding.facts["lost"].score > 0 and not said_already)
+    return not said_already and (finding.settled or finding.facts["lost"].score > 0)
 
 
 def _looks_mixed(finding: Finding) -> bool:

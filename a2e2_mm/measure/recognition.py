@@ -8,10 +8,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logit
 
 from a2e2_mm.evidence.records import Evidence
 from a2e2_mm.measure.average_precision import split_by_class
 from a2e2_mm.measure.matching import Matching
+
+LEAST_SIGMOID_SCORE = 0.3
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ def recognition(evidence: Evidence, matching: Matching, first_sighting: np.ndarr
     labels = evidence.annotations
     if evidence.objects is not None:
         row, logits = evidence.objects.row, evidence.objects.logits
-        scores, is_background = logits[:, :-1], logits.argmax(axis=1) == matching.classes
+        scores, is_background = logits[:, :-1], passes_for_background(logits)
     else:
         row, scores = _best_scores(matching)
         is_background = np.zeros(len(row), bool)
@@ -38,6 +41,16 @@ def recognition(evidence: Evidence, matching: Matching, first_sighting: np.ndarr
     label, held_out = labels.label[row], ~trained_on[first_sighting[row]]
     members = split_by_class(label, matching.classes)
     return Recognition(row, label, scores, is_background, trained_on[row], held_out, members)
+
+
+def passes_for_background(logits: np.ndarray) -> np.ndarray:
+    """(K,) from (K, C + 1) logits. A sigmoid head has 0 for background, and its scores run low.
+
+    >>> passes_for_background(np.array([[-0.5, 0], [-2, 0]])).tolist()
+    [False, True]
+    """
+    background = logits[:, -1] if logits[:, -1].any() else logit(LEAST_SIGMOID_SCORE)
+    return logits[:, :-1].max(axis=1) < background
 
 
 def _best_scores(matching: Matching) -> tuple[np.ndarray, np.ndarray]:

@@ -21,7 +21,7 @@ model = dict(
         exp_on_reg=True,
         with_objectness=False,
         scale_angle=False,
-        norm_cfg=dict(type="BN"),
+        norm_cfg=dict(type="GN", num_groups=8),  # Batches of two are too small for BN.
         act_cfg=dict(type="SiLU"),
         anchor_generator=dict(type="mmdet.MlvlPointGenerator", offset=0, strides=[8, 16, 32]),
         bbox_coder=dict(type="DistanceAnglePointCoder", angle_version="le90"),

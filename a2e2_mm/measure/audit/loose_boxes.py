@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from a2e2_mm.evidence.records import Evidence
-from a2e2_mm.measure.audit.suspects import SURE, Suspects
+from a2e2_mm.measure.audit.suspects import SURE, Suspects, log_area
 from a2e2_mm.measure.boxes import to_corners
 from a2e2_mm.measure.matching import Matching
 
@@ -31,8 +31,8 @@ def loose_boxes(evidence: Evidence, matching: Matching) -> Suspects:
     detected[rows] = to_corners(matching.detections.box[detections])
     if evidence.objects is not None:
         moved[evidence.objects.row] = evidence.objects.regressed
-    area = np.where(annotations.ignored, np.nan, _log_area(annotations.corners))
-    drawn = np.array([_in_spreads(area - _log_area(way)) for way in (detected, moved)])
+    area = np.where(annotations.ignored, np.nan, log_area(annotations.corners))
+    drawn = np.array([_in_spreads(area - log_area(way)) for way in (detected, moved)])
     usual = _median_of_group(area, annotations.image * matching.classes + annotations.label)
     size = _in_spreads(area - usual).clip(-SIZE_SAYS_AT_MOST, SIZE_SAYS_AT_MOST)
 
@@ -40,7 +40,7 @@ def loose_boxes(evidence: Evidence, matching: Matching) -> Suspects:
     drawn, excess = drawn[:, rows], np.vstack([drawn, size])[:, rows]
     corners = np.where(np.isfinite(drawn[0, :, None, None]), detected[rows], moved[rows])
     score = -np.expm1(-_slope(_combined(drawn)) * np.maximum(_combined(excess) - 1, 0) ** 2)
-    score *= (_log_area(corners) < area[rows]) & (np.nanmax(drawn, axis=0) > 1)
+    score *= (log_area(corners) < area[rows]) & (np.nanmax(drawn, axis=0) > 1)
     score[np.isnan(drawn[1])] *= DETECTION_ONLY
     sure = (score >= SURE) & (np.nanmin(drawn, axis=0) > 2)
     return Suspects(annotations.image[rows], rows, annotations.label[rows], corners, score, sure)
@@ -53,13 +53,6 @@ def _best_detections(matching: Matching) -> tuple[np.ndarray, np.ndarray]:
     ranked = matching.ranked[np.maximum(own.iou, rival.iou)[matching.ranked] >= LEAST_IOU]
     objects, first = np.unique(nearest[ranked], return_index=True)
     return matching.truth.row[objects], ranked[first]
-
-
-def _log_area(corners: np.ndarray) -> np.ndarray:
-    """NaN for a box with no area."""
-    (x1, y1), (x2, y2) = (corners[:, 2:] - corners[:, :2]).transpose(1, 2, 0)
-    area = np.abs(x1 * y2 - x2 * y1) / 2
-    return np.log(np.where(area > 0, area, np.nan))
 
 
 def _in_spreads(excess: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from a2e2_mm.evidence.records import Boxes, Detections, Evidence
-from a2e2_mm.measure.audit.suspects import Suspects
+from a2e2_mm.measure.audit.suspects import Suspects, of_usual_size
 from a2e2_mm.measure.average_precision import split_by_class
 from a2e2_mm.measure.boxes import as_rotated, to_corners
 from a2e2_mm.measure.matching import Matching
@@ -61,7 +61,9 @@ def _suspects(
     clear = _clear_of_labels(boxes, evidence)
     kept = np.flatnonzero(clear)
     kept = kept[_leads(Boxes(boxes.image[kept], boxes.label[kept], boxes.box[kept]))]
-    rows, clear, label = rows[kept], clear[kept], boxes.label[kept]
+    rows, label = rows[kept], boxes.label[kept]
+    corners = to_corners(detections.box[rows])
+    clear = clear[kept] * of_usual_size(corners, label, evidence.annotations)
 
     score = np.minimum(detections.score[rows].astype(float), 0.999)
     unlabelled = np.bincount(label, clear * (detections.score[rows] >= bar[label]), len(bar))
@@ -69,7 +71,6 @@ def _suspects(
     odds = (unlabelled + BORROWED * overall) / (labelled + BORROWED)
     chance = clear * -np.expm1(-odds[label] * score / (1 - score))
     sure = (chance >= SURE_MISSING) & (score >= CONFIDENT)
-    corners = to_corners(detections.box[rows])
     return Suspects(boxes.image[kept], np.full(len(rows), -1), label, corners, chance, sure)
 
 

@@ -10,11 +10,12 @@ import numpy as np
 from scipy.special import softmax
 
 from a2e2_mm.evidence.records import Evidence
-from a2e2_mm.measure.audit.suspects import SURE, Suspects
+from a2e2_mm.measure.audit.suspects import SURE, Suspects, of_usual_size
 from a2e2_mm.measure.audit.votes import kernel_features, left_out_votes
 from a2e2_mm.measure.average_precision import split_by_class
 from a2e2_mm.measure.matching import Matching
 from a2e2_mm.measure.overlap import overlaps_in_batches
+from a2e2_mm.measure.recognition import passes_for_background
 
 OBJECTS_AT_ONCE = 25_000  # More are dealt into equal parts, which are audited one by one.
 DISPUTED_WEIGHT = 0.02  # In the second fit, of a label that the first one disagrees with.
@@ -42,8 +43,11 @@ def wrong_classes(evidence: Evidence, matching: Matching) -> Suspects:
         rival[own], score[own], gap[own] = _audit(features[own], label[own], held_out[own])
     if evidence.objects is None:
         score *= SCORES_ONLY
-    sure = (score >= SURE) & (gap >= SURE_GAP)
-    return Suspects(image, rows, rival, annotations.corners[rows], score, sure)
+    corners = annotations.corners[rows]
+    sure = (score >= SURE) & (gap >= SURE_GAP) & of_usual_size(corners, rival, annotations)
+    if evidence.objects is not None:  # What a model cannot even find, it cannot judge.
+        sure &= ~passes_for_background(evidence.objects.logits)
+    return Suspects(image, rows, rival, corners, score, sure)
 
 
 def _descriptions(evidence: Evidence, matching: Matching) -> tuple[np.ndarray, np.ndarray]:
