@@ -194,9 +194,8 @@ def test_a_label_that_is_larger_than_its_neighbours_is_more_suspect():
 
 def test_a_box_that_its_suggested_class_never_has_is_not_sure():
     huge = np.where((TRUE == 2)[:, None], BOX * [1, 1, 3, 3, 1], BOX)
-    slipped = audit(scene(np.where(np.arange(COUNT) % 400 == 2, 0, TRUE), box=huge, drawn=huge))
-    assert slipped.wrong_class.row.tolist() == [2, 402, 802]
-    look = LOOKS[np.where(np.arange(COUNT) % 400 == 2, 0, TRUE)]
+    look = LOOKS[renamed(2, 0, 0.2)]  # A fifth of the ships look like cars.
+    assert len(audit(scene(look=look)).wrong_class.row) > 10
     assert not len(audit(scene(look=look, box=huge, drawn=huge)).wrong_class.row)
 
     labelled = np.arange(COUNT) % 7 > 0
