@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from a2e2_mm import run_demo
 from a2e2_mm.demo.airfield import AIRFIELD
@@ -28,12 +29,15 @@ def data(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory):
+def demo(tmp_path_factory, worker_id):
     """The folder of a whole `a2e2 demo`, or the one that A2E2_DEMO names. Tests only read it."""
     if "A2E2_DEMO" in os.environ:
         return Path(os.environ["A2E2_DEMO"])
-    folder = tmp_path_factory.mktemp("demo")
-    run_demo(folder)
+    own = tmp_path_factory.getbasetemp()
+    folder = (own if worker_id == "master" else own.parent) / "demo"  # One for all workers.
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "diagnosis.json").exists():
+            run_demo(folder)
     return folder
 
 
