@@ -2,8 +2,9 @@
 
     python -m benchmarks.one_stage SONAR
 
-SONAR holds the images in train/images and val/images, and DOTA text in planted/train and
-planted/val.
+SONAR holds the images in train/images and val/images, DOTA text in planted/train and planted/val,
+and oriented_rcnn_r18.pth. That detector's backbone is the start, since from ImageNet's a one-stage
+head takes hours on a CPU.
 """
 
 from __future__ import annotations
@@ -34,6 +35,7 @@ def main(data: Path) -> None:
         )
     config.test_dataloader = config.val_dataloader
     config.model.bbox_head.num_classes = len(classes)
+    config.load_from = str(data.resolve() / "oriented_rcnn_r18.pth")
     diagnose_checkpoint(*train(config, FOLDER), FOLDER / "diagnosis")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.special import bdtr
 
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.uncertainty import classes
@@ -22,6 +23,7 @@ from a2e2_mm.uncertainty.risk import Risk, signs
 from a2e2_mm.uncertainty.variance_head import VarianceHead
 
 COVERAGE = 0.9
+CONFIDENCE = 0.9  # That the accepted detections keep to the error rate.
 MIN_RIGHT, MIN_SCENES = 20, 2
 
 
@@ -100,7 +102,11 @@ def _spread(relative_variance: np.ndarray) -> np.ndarray:
 
 
 def _limit(score: np.ndarray, wrong: np.ndarray, error_rate: float) -> float:
-    """The largest t with (errors up to t + 1) / (detections up to t + 1) ≤ the rate, or -1."""
+    """The largest t up to which the share of errors is below the rate, or -1 if there is none.
+
+    The share is the upper bound of Clopper and Pearson (1934), since t is chosen on these errors.
+    """
     order = np.argsort(score)
-    within = (wrong[order].cumsum() + 1) <= error_rate * np.arange(2, len(order) + 2)
+    errors, counts = wrong[order].cumsum(), np.arange(1, len(order) + 1)
+    within = bdtr(errors, counts, error_rate) <= 1 - CONFIDENCE
     return np.inf if len(order) and within[-1] else float(score[order][within].max(initial=-1))

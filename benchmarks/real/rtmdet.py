@@ -2,13 +2,13 @@
 
 _base_ = "./detector.py"
 
-WIDTH = 48
+WIDTH = 64
 
 model = dict(
     _delete_=True,
     type="mmdet.RTMDet",
     data_preprocessor=_base_.model.data_preprocessor,
-    backbone=dict(type="QuickResNet18"),
+    backbone=dict(type="QuickResNet18", frozen_stages=3),
     neck=dict(type="mmdet.FPN", in_channels=[128, 256], out_channels=WIDTH, num_outs=3),
     bbox_head=dict(
         type="RotatedRTMDetSepBNHead",
@@ -45,7 +45,7 @@ model = dict(
     ),
 )
 
-optim_wrapper = dict(optimizer=dict(lr=1.5e-3))
+optim_wrapper = dict(optimizer=dict(lr=3e-3))
 train_dataloader = dict(batch_size=2)
-train_cfg = dict(max_iters=1200)
+train_cfg = dict(max_iters=2000)
 randomness = dict(seed=0)
