@@ -4,7 +4,7 @@
 
 SONAR holds the images in train/images and val/images, DOTA text in planted/train and planted/val,
 and oriented_rcnn_r18.pth. That detector's backbone is the start, since from ImageNet's a one-stage
-head takes hours on a CPU.
+head learns too slowly for a CPU.
 """
 
 from __future__ import annotations

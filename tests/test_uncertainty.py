@@ -10,7 +10,7 @@ from scipy.stats import entropy
 from a2e2_mm import A2E2Error
 from a2e2_mm.uncertainty.box_errors import pixel_errors
 from a2e2_mm.uncertainty.box_laplace import BoxLaplace
-from a2e2_mm.uncertainty.calibration import Calibration
+from a2e2_mm.uncertainty.calibration import Calibration, _limit
 from a2e2_mm.uncertainty.classes import class_entropy
 from a2e2_mm.uncertainty.records import ACTIONS, HeldOut, Judged, Regressor, rows_of
 from a2e2_mm.uncertainty.risk import Risk
@@ -113,3 +113,11 @@ def test_the_risk_is_the_chance_of_being_wrong_and_ignores_signs_that_say_nothin
     risk = Risk(signs, rng.random(5000) < chance)
     assert np.abs(risk(signs) - chance).mean() < 0.02
     assert (np.diff(Risk(signs, np.zeros(5000, bool))(np.outer(range(3), [1, 0, 0, 0]))) > 0).all()
+
+
+def test_the_accepted_keep_to_the_error_rate_in_nine_calibrations_of_ten():
+    rng, rates = np.random.default_rng(0), []
+    for _ in range(300):
+        chance = rng.uniform(0, 0.3, 400)
+        rates.append(_limit(chance, rng.random(400) < chance, 0.05) / 2)  # The mean chance below.
+    assert np.mean(np.array(rates) <= 0.05) >= 0.9 and np.median(rates) > 0.015

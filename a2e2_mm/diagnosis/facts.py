@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple, Sequence
 
 import numpy as np
@@ -181,8 +182,8 @@ class Facts(LabelFacts):
     def slips(self) -> dict[tuple[int, ...], list[tuple[int, bool]]]:
         """For each pair, the rows that are likelier than not to be of the other, and if surely."""
         slips: dict[tuple[int, ...], list[tuple[int, bool]]] = {}
-        for issue in self.audit.issues:
-            if issue.kind == WRONG_CLASS and issue.row is not None and issue.score > 0.5:
+        for issue in takewhile(lambda issue: issue.score > 0.5, self.audit.issues):
+            if issue.kind == WRONG_CLASS and issue.row is not None:
                 pair = int(self.labels.label[issue.row]), self.names.index(issue.suggested)
                 slips.setdefault(tuple(sorted(pair)), []).append((issue.row, issue.sure))
         return slips

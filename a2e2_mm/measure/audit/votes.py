@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-LANDMARKS = 320
+LANDMARKS, LANDMARKS_PER_FEATURE = 320, 6  # Both are upper limits.
 RIDGE = 1.0  # In units of the mean eigenvalue of the features' scatter matrix.
 
 
@@ -19,7 +19,8 @@ def kernel_features(features: np.ndarray) -> np.ndarray:
     """
     unit = features.astype(np.float32)
     unit /= np.linalg.norm(unit, axis=1, keepdims=True)
-    landmarks = np.linspace(0, len(unit) - 1, min(LANDMARKS, len(unit))).round().astype(int)
+    count = min(LANDMARKS, LANDMARKS_PER_FEATURE * unit.shape[1], len(unit))
+    landmarks = np.linspace(0, len(unit) - 1, count).round().astype(int)
     distance = np.maximum(1 - unit @ unit[landmarks].T, 0)
     kernel = np.exp(distance * np.float32(-2 / max(distance.mean(), 1e-3)))
     values, vectors = np.linalg.eigh(kernel[landmarks])
