@@ -6,12 +6,12 @@ import zlib
 from typing import Literal
 
 import torch
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from mmdet.models import ResNet
 from mmengine.registry import MODELS
 from safetensors.torch import load_file
 
-IMAGENET_WEIGHTS = "timm/resnet18.a1_in1k"
+IMAGENET_WEIGHTS = "timm/resnet18.a1_in1k", "model.safetensors"
 # By image and weights. All trainings of a process share them: 6 GB for the three sets.
 FROZEN_MAPS: dict[tuple[int, ...], list[torch.Tensor]] = {}
 
@@ -29,7 +29,9 @@ class QuickResNet18(ResNet):
         self.to(memory_format=torch.channels_last)
 
     def init_weights(self) -> None:
-        weights = load_file(hf_hub_download(IMAGENET_WEIGHTS, "model.safetensors"))
+        weights = load_file(
+            try_to_load_from_cache(*IMAGENET_WEIGHTS) or hf_hub_download(*IMAGENET_WEIGHTS)
+        )
         self.load_state_dict({name: weights[name] for name in self.state_dict()})
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
