@@ -275,3 +275,12 @@ def test_compare_writes_its_tables_from_a_predictions_file(before, tmp_path, cap
     assert "confirmed for 1 of 3" in (tmp_path / "c/report.html").read_text("utf-8")
     with pytest.raises(SystemExit, match="Choose another --work-dir"):
         main([*arguments, str(tmp_path / "out")])
+
+
+def test_a_moved_boundary_refutes_no_fall_that_is_still_open():
+    before, after = (
+        four_cases(seed=seed, contested=shares)
+        for seed, shares in ((0, (0.2, 0.2)), (1, (0.32, 0)))
+    )
+    seen = judged(before, after, "contested", ("A220", "A350"), "confusion", "down")
+    assert seen.outcome == "inconclusive" and "A220 is now taken" in seen.remark

@@ -174,7 +174,8 @@ class _Judge:
         elif self.before["scenes"].estimate[list(at)].min() < MIN_BLOCKS and expected != "shown":
             outcome, remark = "inconclusive", "it rests on fewer than three scenes"
         elif expected == "down" and (loser := self.absorbed(names)):
-            outcome, remark = "refuted", f"{loser} is now taken more often for the other class"
+            outcome = "refuted" if outcome == "confirmed" else outcome
+            remark = f"{loser} is now taken more often for the other class"
         return Observation(
             *prediction,
             before=float(old.estimate[at]),

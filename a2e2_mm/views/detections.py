@@ -48,8 +48,14 @@ def draw(
         pen.line(corners[[0, 1, 2, 3, 0]].ravel().tolist(), COLOURS[action], width=1 + few)
         if few and action == "widen":
             pen.polygon(outer[row].ravel().tolist(), outline=COLOURS[action])
-        if few:
+        if few and not _has_better(found, row):
             top = tuple(corners[corners[:, 1].argmin()].clip(14))
             name = " ".join(classes[found.label[row]].split())
             pen.text(top, name, COLOURS[action], font, "md", stroke_width=1, stroke_fill="black")
     return picture
+
+
+def _has_better(found: Assessed, row: int) -> bool:
+    """Of several detections on one object only the best is named, or no name could be read."""
+    distance = np.linalg.norm(found.box[:, :2] - found.box[row, :2], axis=1)
+    return bool((found.score[distance < found.box[row, 2:4].min() / 2] > found.score[row]).any())
