@@ -165,7 +165,7 @@ def test_a_posterior_of_format_1_opens():
 def test_wide_features_keep_their_angles_in_both_splits(small, monkeypatch):
     small.model.roi_head.bbox_head.fc_out_channels = 512
     model = untrained(small)
-    monkeypatch.setattr(fitting, "OBJECTS_FOR_BASIS", 16)
+    monkeypatch.setattr(fitting, "OBJECTS_FOR_BASIS", 64)  # Half of the training images.
     narrow = evidence_of(small, model).objects.features
     monkeypatch.setattr("a2e2_mm.plugin.model.objects.DIRECTIONS", 512)
     wide = evidence_of(small, model).objects.features
