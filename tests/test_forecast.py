@@ -14,14 +14,14 @@ from tests.cases import four_cases
 
 @pytest.fixture(scope="module")
 def result():
-    return forecast(diagnose(four_cases()), np.ones(10), objects=300)
+    return forecast(diagnose(four_cases()), objects=300)
 
 
 def test_data_helps_the_starved_class_and_never_the_classes_that_are_alike(result):
     classes = {outlook.classes[0]: outlook.gains for outlook in result.classes}
     pairs = {outlook.classes: outlook.gains[-1].map_gain for outlook in result.pairs}
-    # From an AP of 0 and a training AP of 1, four times the objects close half the gap.
-    assert classes["ARJ21"][-1].ap_gain == pytest.approx(0.5)
+    # From an AP of 0, four times the objects double the odds of 0.08 to 1.
+    assert classes["ARJ21"][-1].ap_gain == pytest.approx(1.08 * 0.16 / 1.16 - 0.08)
     assert classes["A330"][-1].ap_gain == pairs["Boeing787", "A330"] == 0 < pairs["A220", "A350"]
     assert result.total.gains[-1].map_gain == pytest.approx(
         sum(gains[-1].map_gain for gains in classes.values())

@@ -14,7 +14,7 @@ CLASSES = {"common": (500, 0.6), "rare": (5, 0.6), "twin": (5, 0.4), "twin-b": (
 
 def forecast_of(**gains):
     outlooks = [
-        Outlook((name,), 1, 0.5, 0.5, [Gain(t, g, g, (g, g)) for t, g in zip((2, 4), own)])
+        Outlook((name,), 1, 0.5, [Gain(t, g, g, (g, g)) for t, g in zip((2, 4), own)])
         for name, own in gains.items()
     ]
     return Forecast(0.5, outlooks[0], outlooks, [], [])

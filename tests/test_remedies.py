@@ -227,7 +227,7 @@ def test_runs_are_both_scored_on_the_corrected_labels():
 @pytest.mark.parametrize(("gain", "outcome"), [(0.02, "above"), (0.6, "within"), (3, "below")])
 def test_a_forecast_is_checked_at_the_amount_of_data_that_was_added(gain, outcome):
     gains = [Gain(2, gain / 2, 0, (0, gain)), Gain(4, gain, 0, (gain / 2, 2 * gain))]
-    outlooks = [Outlook((name,), 100, 0.5, 0.9, gains) for name in "ab"]
+    outlooks = [Outlook((name,), 100, 0.5, gains) for name in "ab"]
     forecast = Forecast(0.5, outlooks[0], outlooks, [], [])
     before, after = (
         {"ap": Resampled(np.array(ap), None), "train_count": Resampled(np.array(count), None)}

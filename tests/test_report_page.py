@@ -307,7 +307,7 @@ def test_large_objects_are_unusual_sizes_and_not_label_errors(page, tmp_path):
 def test_a_forecast_is_in_the_terminal_and_the_page(page, diagnosis, tmp_path):
     def outlook(*classes):
         gains = [Gain(times, times / 100, times / 400, (0, times / 50)) for times in (1.5, 2, 3, 4)]
-        return Outlook(classes, 110, 0.5, 0.9, gains)
+        return Outlook(classes, 110, 0.5, gains)
 
     classes, budget = list(map(outlook, NAMES)), [Share(TEX, 300, 0.011), Share(PLAIN, 200, 0.004)]
     forecast = Forecast(0.5, outlook(*NAMES), classes, [outlook(TEX, PLAIN)], budget)

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Callable, Mapping
+from typing import Any, Mapping
 
 import numpy as np
 
 from a2e2_mm.commands.diagnose import diagnose_checkpoint
 from a2e2_mm.diagnosis.diagnose import diagnose
-from a2e2_mm.diagnosis.forecast import FORECAST_FILE, Forecast
-from a2e2_mm.diagnosis.forecasting import forecast, training_ap
+from a2e2_mm.diagnosis.forecasting import forecast
 from a2e2_mm.diagnosis.result import Diagnosis
 from a2e2_mm.errors import A2E2Error
 from a2e2_mm.evidence.posterior import POSTERIOR_FILE, Posterior
 from a2e2_mm.evidence.records import Evidence
 from a2e2_mm.plugin.runtime.loading import load_config, load_model, quiet_upstream
 from a2e2_mm.settings import PathLike
-from a2e2_mm.staging import claim, staged
+from a2e2_mm.staging import claim
 from a2e2_mm.views.directory import write_directory
 
 MAX_OBJECTS = 10**9
@@ -33,12 +32,10 @@ def forecast_gains(
     objects: int | None = None,
     cfg_options: Mapping[str, Any] | None = None,
     trust_checkpoint: bool = False,
-    say: Callable[[str], None] = print,
 ) -> Diagnosis:
     """Write a diagnosis with its ``forecast``. ``objects`` is a budget of new labels.
 
-    It takes a diagnosis and a pass over the training images, and repeats neither if ``work_dir``
-    has it for these weights and labels.
+    The diagnosis in ``work_dir`` is used if it is of these weights and labels.
     """
     if objects is not None and not 0 < objects <= MAX_OBJECTS:
         raise A2E2Error(f"objects must be from 1 to {MAX_OBJECTS:,}, not {objects!r}.")
@@ -48,29 +45,12 @@ def forecast_gains(
     if not loaded.get("train_dataloader"):
         raise A2E2Error("A forecast needs the training images, and the config has none.")
     model, _ = load_model(loaded, checkpoint, trust_checkpoint)
-
-    from a2e2_mm.plugin.collection import collect_evidence
-    from a2e2_mm.plugin.model.fitting import fingerprint
-
     if (evidence := _stored_evidence(folder, loaded, model)) is None:
         options: Any = dict(cfg_options=cfg_options, trust_checkpoint=trust_checkpoint)
         diagnose_checkpoint(config, checkpoint, folder, say=lambda _: None, **options)
         evidence = Evidence.load(folder)
-    diagnosis, earlier = diagnose(evidence), Forecast.load(folder)
-    tie = fingerprint(model, evidence.annotations, evidence.settings)
-    if earlier and earlier.fingerprint == tie:
-        known = {outlook.classes[0]: outlook.train_ap for outlook in earlier.classes}
-        train_ap = np.array([known.get(row.name, np.nan) for row in diagnosis.classes])
-    else:
-        say("Measuring the AP on the training images.")
-        settings = replace(evidence.settings, posterior=False)
-        on_training, _ = collect_evidence(loaded, model, settings, "train", run=evidence.run)
-        assert on_training is not None
-        train_ap = training_ap(on_training)
-    result = replace(forecast(diagnosis, train_ap, objects), fingerprint=tie)
-    with staged(folder, FORECAST_FILE) as scratch:
-        result.save(scratch)
-    diagnosis = replace(diagnosis, forecast=result)
+    diagnosis = diagnose(evidence)
+    diagnosis = replace(diagnosis, forecast=forecast(diagnosis, objects))
     write_directory(diagnosis, folder)
     return diagnosis
 

@@ -27,8 +27,7 @@ class Outlook:
 
     classes: tuple[str, ...]
     objects: int  # In training now.
-    ap: float  # NaN for a pair, as is the next.
-    train_ap: float
+    ap: float  # NaN for a pair.
     gains: list[Gain]
 
 
@@ -48,7 +47,6 @@ class Forecast:
     classes: list[Outlook]
     pairs: list[Outlook]
     budget: list[Share]
-    fingerprint: str = ""  # Of the weights and the training labels.
     format_version: int = FORMAT_VERSION
 
     def save(self, folder: Path) -> None:
@@ -64,12 +62,12 @@ class Forecast:
             stored = msgspec.json.decode(path.read_bytes())
             classes, pairs = ([*map(_outlook, stored[key])] for key in ("classes", "pairs"))
             budget, total = [Share(**row) for row in stored["budget"]], _outlook(stored["total"])
-            return cls(stored["mean_ap"], total, classes, pairs, budget, stored["fingerprint"])
+            return cls(stored["mean_ap"], total, classes, pairs, budget)
         except (msgspec.DecodeError, KeyError, TypeError) as error:
             raise A2E2Error(f"{path} is not a forecast of a2e2_mm. Make it again.") from error
 
 
 def _outlook(row: dict) -> Outlook:
-    ap, train_ap = (float("nan") if row[key] is None else row[key] for key in ("ap", "train_ap"))
+    ap = float("nan") if row["ap"] is None else row["ap"]
     gains = [Gain(**{**gain, "interval": tuple(gain["interval"])}) for gain in row["gains"]]
-    return Outlook(tuple(row["classes"]), row["objects"], ap, train_ap, gains)
+    return Outlook(tuple(row["classes"]), row["objects"], ap, gains)

@@ -1,4 +1,4 @@
-"""From a diagnosis, and each class's AP on its training images, to a forecast."""
+"""From a diagnosis to a forecast."""
 
 from __future__ import annotations
 
@@ -8,28 +8,20 @@ import numpy as np
 
 from a2e2_mm.diagnosis.forecast import Forecast, Gain, Outlook, Share
 from a2e2_mm.diagnosis.result import Diagnosis
-from a2e2_mm.evidence.records import Evidence
 from a2e2_mm.measure.error_kinds import BACKGROUND, CLASS, Errors
 from a2e2_mm.measure.learning_curve import LearningCurves, growth
-from a2e2_mm.measure.losses import Prices
-from a2e2_mm.measure.matching import match_evidence
 
 TIMES = (1.5, 2.0, 3.0, 4.0)
 MAX_PAIRS = 50
 
 
-def training_ap(on_training: Evidence) -> np.ndarray:
-    """(C,) from evidence whose evaluated split is the training images."""
-    return Prices(match_evidence(on_training)).ap
-
-
-def learning_curves(diagnosis: Diagnosis, train_ap: np.ndarray) -> LearningCurves:
+def learning_curves(diagnosis: Diagnosis) -> LearningCurves:
     """A class's ceiling is its AP with every error fixed that more data can fix."""
     outcomes = diagnosis.measurements.outcomes
     assert outcomes is not None
     ceiling = outcomes.ap + outcomes.prices.ap_gain(~_beyond_data(diagnosis))
     evaluated = np.array([row.evaluated_count for row in diagnosis.classes])
-    return LearningCurves.of(outcomes.ap, train_ap, ceiling, evaluated)
+    return LearningCurves.of(outcomes.ap, ceiling, evaluated)
 
 
 def _beyond_data(diagnosis: Diagnosis) -> np.ndarray:
@@ -46,9 +38,9 @@ def _beyond_data(diagnosis: Diagnosis) -> np.ndarray:
     return beyond
 
 
-def forecast(diagnosis: Diagnosis, train_ap: np.ndarray, objects: int | None = None) -> Forecast:
-    """``train_ap`` is (C,), and ``objects`` is a budget of new labels to share out."""
-    curves, rows = learning_curves(diagnosis, train_ap), diagnosis.classes
+def forecast(diagnosis: Diagnosis, objects: int | None = None) -> Forecast:
+    """``objects`` is a budget of new labels to share out."""
+    curves, rows = learning_curves(diagnosis), diagnosis.classes
     names, counts = diagnosis.measurements.classes, diagnosis.measurements.train_count
     scored = [label for label, row in enumerate(rows) if row.evaluated_count]
 
@@ -59,7 +51,7 @@ def forecast(diagnosis: Diagnosis, train_ap: np.ndarray, objects: int | None = N
             bounds = max(gain - margin, -ap), min(gain + margin, 1 - ap)
             gains.append(Gain(times, gain, gain * len(at) / len(scored), bounds))
         own = tuple(names[label] for label in at)
-        return Outlook(own, int(counts[at].sum()), ap, float(train_ap[at].mean()), gains)
+        return Outlook(own, int(counts[at].sum()), ap, gains)
 
     added = curves.spend(objects, counts) if objects else np.zeros_like(counts)
     gained = curves.gain(growth(counts, added)) / len(scored)
@@ -82,13 +74,13 @@ def _pairs(diagnosis: Diagnosis, curves: LearningCurves) -> list[Outlook]:
     for pair in confused[:MAX_PAIRS]:
         at = [measurements.classes.index(name) for name in (pair.a, pair.b)]
         price = prices.of_errors(_between(prices.errors, *at) & ~beyond)
-        room = float((curves.gap + curves.deficit)[at].mean())
+        room = float(curves.room[at].mean())
         gains = []
         for times in TIMES:
             gain, margin = (price * x / max(room, 1e-9) for x in curves.mean_gain(times, at))
             gains.append(Gain(times, gain, gain, (gain - margin, min(gain + margin, price))))
         objects = int(measurements.train_count[at].sum())
-        outlooks.append(Outlook((pair.a, pair.b), objects, math.nan, math.nan, gains))
+        outlooks.append(Outlook((pair.a, pair.b), objects, math.nan, gains))
     return sorted(outlooks, key=lambda own: -own.gains[-1].map_gain)
 
 

@@ -6,43 +6,43 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# Chosen on one real set and seed: see docs/forecast.md.
-GAP_EXPONENT, DEFICIT_EXPONENT = 0.5, 0.3
+# Fitted on trainings on three real sets: see docs/forecast.md.
+EXPONENT, HEAD_START = 0.5, 0.08
 # Standard errors of a gain, as shares of it: one for each class alone, and one that all share.
-OWN_ERROR, SHARED_ERROR = 0.55, 0.25
+OWN_ERROR, SHARED_ERROR = 0.5, 1 / 3
 Z_90 = 1.645
 
 
 @dataclass(frozen=True)
 class LearningCurves:
-    """What stands between each class's AP and its ceiling, in two parts that shrink as power laws.
+    """With k times the objects, a class's odds (AP + ε) / room grow by k^α.
 
-    With k times the objects, AP gains gap · (1 − k^−α) + deficit · (1 − k^−β). The gap is what the
-    detector does better on its training images, and the deficit is what it fails at there too. One
-    power law through total errors cannot see a ceiling (Mahmood et al., CVPR 2022).
+    The room lies between the AP and its ceiling. So the curve is an S in log k: a class that is
+    hardly learned gains slowly, and near the ceiling the room shrinks as the usual power law. The
+    head start ε lets an AP of 0 rise. One power law through total errors has neither end, and
+    misses by far (Mahmood et al., CVPR 2022).
     """
 
-    gap: np.ndarray  # (C,)
-    deficit: np.ndarray  # (C,)
+    ap: np.ndarray  # (C,)
+    room: np.ndarray  # (C,)
     noise: np.ndarray  # (C,) the standard error of the class's AP
 
     @classmethod
-    def of(
-        cls, ap: np.ndarray, train_ap: np.ndarray, ceiling: np.ndarray, evaluated: np.ndarray
-    ) -> LearningCurves:
+    def of(cls, ap: np.ndarray, ceiling: np.ndarray, evaluated: np.ndarray) -> LearningCurves:
         """All are (C,). ``evaluated`` counts objects, and a class with none gains nothing."""
-        room = np.nan_to_num(np.maximum(ceiling - ap, 0))
-        gap = np.clip(np.nan_to_num(train_ap - ap), 0, room)
-        noise = np.sqrt(np.nan_to_num(ap * (1 - ap)) / np.maximum(evaluated, 1))
-        return cls(gap, room - gap, noise)
+        room, ap = np.nan_to_num(np.maximum(ceiling - ap, 0)), np.nan_to_num(ap)
+        return cls(ap, room, np.sqrt(ap * (1 - ap) / np.maximum(evaluated, 1)))
 
     def gain(self, times: np.ndarray | float) -> np.ndarray:
         """(C,) in AP, with ``times`` as many training objects of each class.
 
-        >>> LearningCurves(np.array([0.2]), np.zeros(1), np.zeros(1)).gain(1.0).tolist()
-        [0.0]
+        Here the odds go from 1 to 2, so the room goes from a half to a third of 0.6:
+
+        >>> LearningCurves(np.array([0.22]), np.array([0.3]), np.zeros(1)).gain(4).round(3).tolist()
+        [0.1]
         """
-        return self.gap * (1 - times**-GAP_EXPONENT) + self.deficit * (1 - times**-DEFICIT_EXPONENT)
+        learned, factor = self.ap + HEAD_START, times**EXPONENT
+        return self.room * learned * (factor - 1) / (self.room + learned * factor)
 
     def mean_gain(self, times: np.ndarray | float, labels: list[int]) -> tuple[float, float]:
         """The gain in the mean AP of these classes, and half the width of its 90% interval."""

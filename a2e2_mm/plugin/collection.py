@@ -9,10 +9,7 @@ from typing import Any, Callable, Iterable
 
 from mmengine.runner import Runner, autocast
 
-from a2e2_mm.errors import A2E2Error
 from a2e2_mm.evidence.records import Evidence, Run
-from a2e2_mm.evidence.subsample import fit_subsample
-from a2e2_mm.plugin.data.datasets import ThroughPipeline
 from a2e2_mm.plugin.examination import Examination
 from a2e2_mm.plugin.metrics import check_pipeline, scored
 from a2e2_mm.plugin.model.recorder import Recorder
@@ -36,8 +33,6 @@ def collect_evidence(
     say: Callable[[str], None] = print,
 ) -> tuple[Evidence | None, Examination]:
     """Read the labels, fit the posterior and detect on ``split``, if there is one.
-
-    The "train" split is the images of the fit, through the validation pipeline.
 
     Args:
         saved_in: Folders that may hold a posterior of these weights, which saves the fit.
@@ -65,18 +60,12 @@ def collect_evidence(
 
 def _loader(examination: Examination, split: str, evaluator: Any) -> Any:
     config, settings = examination.config, examination.settings
-    dataset, like = examination.datasets[split], split
-    if split == "train":
-        if "val" not in examination.items:
-            raise A2E2Error("The config has no val_dataloader, whose pipeline is needed.")
-        images, _ = fit_subsample(examination.annotations, settings.max_fit_images, settings.seed)
-        items = [examination.items["train"][image] for image in images]
-        dataset, like = ThroughPipeline(items, examination.items["val"][0].labels.pipeline), "val"
+    dataset = examination.datasets[split]
     if evaluator is not None:
-        evaluator.dataset_meta = examination.datasets[split].metainfo
-    check_pipeline(evaluator, dataset, like)
-    with explained(f"The config's {like}_dataloader does not build"):
-        described = {**config[f"{like}_dataloader"], "dataset": dataset}
+        evaluator.dataset_meta = dataset.metainfo
+    check_pipeline(evaluator, dataset, split)
+    with explained(f"The config's {split}_dataloader does not build"):
+        described = {**config[f"{split}_dataloader"], "dataset": dataset}
         return Runner.build_dataloader(described, seed=settings.seed)
 
 

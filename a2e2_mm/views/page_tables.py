@@ -190,16 +190,14 @@ class _Tables:
         def titles(unit: str) -> list[str]:
             return [f"{unit} gain at {times} times the data" for times in FORECAST_TIMES]
 
-        trained = "AP in training", "The AP on the training objects. More data seldom passes it."
         classes = [
-            [self.class_link(o.classes[0]), o.objects, o.ap, o.train_ap, *gains(o)]
-            for o in forecast.classes
+            [self.class_link(o.classes[0]), o.objects, o.ap, *gains(o)] for o in forecast.classes
         ]
         pairs = [[*o.classes, o.objects, *gains(o)] for o in forecast.pairs]
         shares = [[share.name, share.objects, _gain(share.map_gain)] for share in forecast.budget]
         return {
             "forecast-classes": (
-                ["class", "training objects", "AP", trained, *titles("AP")],
+                ["class", "training objects", "AP", *titles("AP")],
                 classes,
             ),
             "forecast-pairs": (["class", "other class", "training objects", *titles("mAP")], pairs),

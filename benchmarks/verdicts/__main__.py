@@ -9,7 +9,7 @@ from pathlib import Path
 from a2e2_mm.plugin.runtime.loading import quiet_upstream
 from benchmarks.tables import print_table
 from benchmarks.verdicts.baselines import BASELINES, tuned
-from benchmarks.verdicts.experiments import DIAGNOSED, TRAININGS
+from benchmarks.verdicts.experiments import DIAGNOSED, FORECAST_FITTED_ON, TRAININGS
 from benchmarks.verdicts.forecasts import report_forecasts
 from benchmarks.verdicts.scoring import answers_from_detections, faults, our_answers, tally, trial
 
@@ -52,7 +52,8 @@ def main() -> None:
         for kind, case in faults(t.outcomes, our_answers(t.diagnosis))
     ]
     print_table(("training", "our error", "case"), ours)
-    report_forecasts(trials, options.data)
+    unfitted = [t for t in trials if t.training.experiment not in FORECAST_FITTED_ON]
+    report_forecasts(unfitted or trials, options.data)
 
 
 if __name__ == "__main__":

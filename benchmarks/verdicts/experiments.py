@@ -65,7 +65,12 @@ EXPERIMENTS = (
         slipped=("storage-tank", "vehicle"),
     ),
     Experiment("simd", "simd"),
+    # Each set again, with no plant and with the other kind of backbone.
+    Experiment("sonar-frozen", "sonar"),
+    Experiment("nwpu-tuned", "nwpu", frozen_backbone=False),
+    Experiment("simd-tuned", "simd", frozen_backbone=False),
 )
+FORECAST_FITTED_ON = EXPERIMENTS[:3]
 
 
 class Schedule(NamedTuple):
@@ -103,15 +108,15 @@ class Training(NamedTuple):
         overrides = FROZEN if experiment.frozen_backbone else {}
         return trained(self.folder, images, labels, classes, iterations, self.seed, overrides)
 
-    def evidence(self, data: Path, split: str = "val") -> Evidence:
+    def evidence(self, data: Path) -> Evidence:
         """Collected on first use. Only the trainings that are diagnosed need a posterior."""
-        path = self.folder / ("evidence.npz" if split == "val" else f"{split}.npz")
+        path = self.folder / "evidence.npz"
         if not path.exists():
             config_file, checkpoint = self.files(data)
             config = load_config(config_file)
             model, _ = load_model(config, checkpoint, trusted=False)
-            settings = Settings(posterior=split == "val" and self.schedule == DIAGNOSED)
-            evidence, _ = collect_evidence(config, model, settings, split)
+            settings = Settings(posterior=self.schedule == DIAGNOSED)
+            evidence, _ = collect_evidence(config, model, settings)
             evidence.save(path)
         return Evidence.load(path)
 

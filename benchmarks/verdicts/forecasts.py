@@ -8,7 +8,7 @@ from typing import Sequence
 import numpy as np
 
 from a2e2_mm import diagnose
-from a2e2_mm.diagnosis.forecasting import learning_curves, training_ap
+from a2e2_mm.diagnosis.forecasting import learning_curves
 from benchmarks.tables import print_table
 from benchmarks.verdicts.experiments import SEEDS, Training
 from benchmarks.verdicts.scoring import Trial
@@ -37,7 +37,7 @@ def report_forecasts(trials: Sequence[Trial], data: Path) -> None:
             np.array([m.outcomes.ap for m in runs]),
         )
         scored = np.flatnonzero(np.isfinite(aps[1])).tolist()
-        curves = learning_curves(now, training_ap(training.evidence(data, "train")))
+        curves = learning_curves(now)
         times, gained = counts[2] / np.maximum(counts[1], 1), aps[2] - aps[1]
         peer = power_law(counts, aps[:2]) - aps[1]
         by_class += [(*curves.mean_gain(times, [c]), peer[c], gained[c]) for c in scored]

@@ -9,12 +9,11 @@ from pathlib import Path
 import pytest
 import torch
 
-from a2e2_mm import A2E2Error, Evidence, Settings, diagnose_checkpoint
-from a2e2_mm.plugin.collection import collect_evidence
+from a2e2_mm import A2E2Error, Evidence, diagnose_checkpoint
 from a2e2_mm.plugin.data.datasets import build_dataset, distinct_items
 from a2e2_mm.plugin.runtime import stack
 from a2e2_mm.plugin.runtime.checkpoint import load_weights, read_checkpoint
-from a2e2_mm.plugin.runtime.loading import load_config, load_model
+from a2e2_mm.plugin.runtime.loading import load_config
 from tests.integration.conftest import dumped, runner_for
 
 
@@ -94,14 +93,6 @@ def test_a_mixing_wrapper_loads_each_image_of_concatenated_sets(config):
     items = distinct_items(build_dataset(config, "train"))
     assert len(items) == 8
     assert all(item.source[item.index]["data_samples"].img_path == item.path for item in items)
-
-
-def test_training_images_can_go_through_the_validation_pipeline(demo, config, tmp_path):
-    config = load_config(dumped(config, tmp_path / "c.py"))
-    model, _ = load_model(config, demo / "epoch_32.pth", trusted=False)
-    evidence, _ = collect_evidence(config, model, Settings(posterior=False), "train")
-    assert set(evidence.annotations.split[evidence.detections.image]) == {"train"}
-    assert len(evidence.truth.label) == 72
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import copy
 import math
 import os
 from dataclasses import replace
-from typing import Any, Callable, Iterator, NamedTuple, Sequence
+from typing import Any, Iterator, NamedTuple, Sequence
 
 import cv2
 import numpy as np
@@ -40,20 +40,6 @@ class Item(NamedTuple):
     source: Any
     labels: Any  # The innermost dataset.
     index: int  # type: ignore[assignment]
-
-
-class ThroughPipeline:
-    """Images of any split as a dataset, loaded by the pipeline of another."""
-
-    def __init__(self, items: Sequence[Item], pipeline: Callable[[Any], Any]) -> None:
-        self.items, self.pipeline = items, pipeline
-
-    def __len__(self) -> int:
-        return len(self.items)
-
-    def __getitem__(self, position: int) -> Any:
-        item = self.items[position]
-        return self.pipeline(item.labels.get_data_info(item.index))
 
 
 def build_dataset(config: Any, split: str) -> Any:

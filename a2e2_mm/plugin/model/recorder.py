@@ -153,8 +153,7 @@ def assemble(
         )
         images = [image._replace(roi=np.full_like(image.roi, -1), rois=()) for image in images]
     if posterior:
-        fitted = None if evidence.run.split == "train" else posterior.objects
-        objects = concatenated([fitted, *(image.objects for image in images)])
+        objects = concatenated([posterior.objects, *(image.objects for image in images)])
         evidence = replace(
             evidence,
             fit=posterior.fit,
