@@ -53,7 +53,7 @@ def main() -> None:
     images = dict(nargs=2, type=int, metavar=("TRAIN", "VAL"))
     parser.add_argument("--simd-images", default=(16, 4), **images)
     parser.add_argument("--r50-images", default=(2, 1), **images)
-    parser.add_argument("--r50-side", default=320, type=int, metavar="PIXELS")
+    parser.add_argument("--r50-side", default=1024, type=int, metavar="PIXELS")
     options = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"  # Idle threads spin, and that would count as CPU time.
     torch.set_num_threads(1)
