@@ -139,10 +139,13 @@ def _notes(survey: Survey) -> Iterator[str]:
             "Calibration leaves out validation images that are copies of training images, or "
             f"patches of the same scenes: {survey.copies_left_out:,}. They make your mAP too high."
         )
-    if not survey.scorecard.action_shares["accept"]:
+    unchecked = not survey.scorecard.action_shares["accept"]
+    if unchecked and survey.action_counts["accept"]:
+        yield "There are too few validation images to check the error rate of accepted detections."
+    elif unchecked:
         yield (
-            f"No threshold keeps errors within {survey.error_rate:.0%} on validation, so little "
-            "can be accepted. Unlabelled objects there count as errors. Try a higher --error-rate."
+            f"No threshold keeps errors within {survey.error_rate:.0%} on validation, so nothing "
+            "is accepted. Unlabelled objects there count as errors. Try a higher --error-rate."
         )
     yield from list(survey.unreadable.values())[:ROWS_IN_TEXT]
     if len(survey.unreadable) > ROWS_IN_TEXT:
