@@ -44,18 +44,20 @@ def forecast_gains(
     loaded = load_config(config, cfg_options)
     if not loaded.get("train_dataloader"):
         raise A2E2Error("A forecast needs the training images, and the config has none.")
-    model, _ = load_model(loaded, checkpoint, trust_checkpoint)
-    if (evidence := _stored_evidence(folder, loaded, model)) is None:
+    evidence = _stored_evidence(folder, loaded, checkpoint, trust_checkpoint)
+    diagnosis = diagnose(evidence) if evidence else None
+    if diagnosis is None:
         options: Any = dict(cfg_options=cfg_options, trust_checkpoint=trust_checkpoint)
-        diagnose_checkpoint(config, checkpoint, folder, say=lambda _: None, **options)
-        evidence = Evidence.load(folder)
-    diagnosis = diagnose(evidence)
+        diagnosis = diagnose_checkpoint(config, checkpoint, folder, say=lambda _: None, **options)
+        assert diagnosis is not None  # Only a rank other than the main one gets none.
     diagnosis = replace(diagnosis, forecast=forecast(diagnosis, objects))
     write_directory(diagnosis, folder)
     return diagnosis
 
 
-def _stored_evidence(folder: Path, config: Any, model: Any) -> Evidence | None:
+def _stored_evidence(
+    folder: Path, config: Any, checkpoint: PathLike, trusted: bool
+) -> Evidence | None:
     """The folder's, if it is of these weights, and of the labels that the config has now."""
     from a2e2_mm.plugin.examination import Examination
     from a2e2_mm.plugin.model.fitting import fingerprint
@@ -66,6 +68,7 @@ def _stored_evidence(folder: Path, config: Any, model: Any) -> Evidence | None:
         return None
     if evidence.run.split is None:
         return None
+    model, _ = load_model(config, checkpoint, trusted)
     now = Examination(config, evidence.settings, evidence.run.split, print).annotations
     same = fingerprint(model, now, evidence.settings) == posterior.fingerprint and all(
         np.array_equal(getattr(now, column), getattr(evidence.annotations, column))
