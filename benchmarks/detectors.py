@@ -1,4 +1,4 @@
-"""Draw and train small detectors, and count their confusions with none of a2e2_mm's analysis."""
+"""Draw and train small detectors, and keep each result for a run that resumes."""
 
 from __future__ import annotations
 
@@ -8,9 +8,6 @@ import math
 from pathlib import Path
 from typing import Any, Callable
 
-import numpy as np
-import torch
-from mmcv.ops import box_iou_rotated
 from mmengine.config import Config
 from mmengine.runner import Runner
 
@@ -46,23 +43,3 @@ def train(config: Config, folder: Path) -> tuple[Path, Path]:
         Runner.from_cfg(unvalidated).train()
         config.dump(str(config_file))
     return config_file, folder / Path(marker.read_text()).name
-
-
-@torch.no_grad()
-def confusion_on(config_file: Path, checkpoint: Path, data: Path) -> np.ndarray:
-    """Rows are true classes. An object goes to its best detection, or to a last column."""
-    from mmdet.apis import init_detector
-
-    config = Config.fromfile(str(config_file))
-    config.val_dataloader.dataset.data_root = str(data)
-    model = init_detector(config, str(checkpoint), palette="random", device="cpu")
-    size = model.roi_head.bbox_head.num_classes
-    matrix = np.zeros((size, size + 1), int)
-    for batch in Runner.build_dataloader(config.val_dataloader, seed=0):
-        for sample in model.test_step(batch):
-            truth, found = sample.gt_instances, sample.pred_instances
-            near = box_iou_rotated(truth.bboxes, found.bboxes) >= 0.5
-            for label, scores in zip(truth.labels, near * found.scores):
-                seen = len(scores) and scores.max() >= 0.3
-                matrix[label, found.labels[scores.argmax()] if seen else size] += 1
-    return matrix
