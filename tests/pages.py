@@ -3,6 +3,7 @@
 Tests import this both as a plugin and for its functions: PYTEST_DONT_REWRITE.
 """
 
+import re
 import shutil
 
 import pytest
@@ -65,3 +66,11 @@ def downloaded(page, action):
 
 def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def shown(page, selector):
+    return page.locator(selector).locator("visible=true")
+
+
+def group_totals(page):
+    return [int(re.search(r"\((\d+)\)$", t)[1]) for t in shown(page, ".group h2").all_inner_texts()]

@@ -8,17 +8,13 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from a2e2_mm import correct_labels, diagnose, diagnose_labels
+from a2e2_mm import correct_labels, diagnose
 from a2e2_mm.diagnosis.forecast import Forecast, Gain, Outlook, Share
 from a2e2_mm.measure.label_audit import LabelIssue
-from a2e2_mm.remedies.comparison import compare
-from a2e2_mm.remedies.plan import Planner
 from a2e2_mm.views.directory import write_directory
-from a2e2_mm.views.remedies import write_comparison_folder, write_remedies_folder
 from a2e2_mm.views.terminal import as_text
 from benchmarks.synthetic import Kind, synthetic_evidence
-from tests.cases import dota_line, four_cases, write_fleet
-from tests.pages import PHONE, downloaded, fits, follow, settle, visit
+from tests.pages import PHONE, downloaded, fits, follow, group_totals, settle, shown, visit
 
 pytest_plugins = ["tests.pages"]
 
@@ -93,14 +89,6 @@ def folder(diagnosis, tmp_path_factory):
 def records(path):
     with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
-
-
-def shown(page, selector):
-    return page.locator(selector).locator("visible=true")
-
-
-def group_totals(page):
-    return [int(re.search(r"\((\d+)\)$", t)[1]) for t in shown(page, ".group h2").all_inner_texts()]
 
 
 def test_the_first_screen_answers_three_questions_and_explains_its_terms(page, folder, diagnosis):
@@ -277,33 +265,6 @@ def test_tables_of_200_classes_sort_filter_search_and_keep_that_in_the_address(p
     assert f"a2e2 report {tmp_path} --images" in page.inner_text("#summary .warning")
 
 
-def test_labels_whose_sizes_cannot_be_judged_are_not_called_free_of_risk(page, tmp_path):
-    labels = write_fleet(
-        tmp_path / "labels", {"a": (60, 50), "b": (30, 10)}, scale=lambda n: 1 + n % 3
-    )
-    text = as_text(diagnose_labels(labels, tmp_path / "run"))
-    visit(page, tmp_path / "run")
-    assert page.inner_text("#summary h1") == "The sizes in these labels cannot be judged"
-    assert (
-        "cannot be judged" in text
-        and "--gsd" in text
-        and "--gsd" in page.inner_text("#summary .warning")
-    )
-
-
-def test_large_objects_are_unusual_sizes_and_not_label_errors(page, tmp_path):
-    labels = write_fleet(tmp_path / "labels", {"barge": (40, 10)}, 60, header=lambda _: "gsd:1\n")
-    large = "".join(dota_line("barge", 200 * n, 0, 80 + n, 20) for n in range(5))
-    (labels / "port.txt").write_text(f"gsd:1\n{large}")
-    text = as_text(diagnose_labels(labels, tmp_path / "run"))
-    visit(page, tmp_path / "run")
-    for view in (text, page.inner_text("#summary")):
-        assert "5 objects of unusual size" in view and "sub-type" in view
-        assert "label error" not in view and "no risk" not in view
-    follow(page, "a:has-text('an unusual size')")
-    assert group_totals(page) == [5]
-
-
 def test_a_forecast_is_in_the_terminal_and_the_page(page, diagnosis, tmp_path):
     def outlook(*classes):
         gains = [Gain(times, times / 100, times / 400, (0, times / 50)) for times in (1.5, 2, 3, 4)]
@@ -318,25 +279,6 @@ def test_a_forecast_is_in_the_terminal_and_the_page(page, diagnosis, tmp_path):
         assert text.count("+0.040 (+0.000 to +0.080)") == 6
         assert re.search(rf"{PLAIN}\s+200\s+\+0.004", text)
     assert shown(page, "a[download='learning_curves.pdf']").count() == 1
-
-
-def test_the_pages_of_remedy_and_compare_give_commands_and_fit_a_phone(page, tmp_path):
-    before, after = diagnose(four_cases()), four_cases(lost=0.2, seed=1)
-    remedies = Planner(before, 10, None).remedies({}, None)
-    write_remedies_folder(remedies, {}, [], False, tmp_path / "a b", tmp_path / "run")
-    page.set_viewport_size(PHONE)
-    visit(page, tmp_path / "a b")
-    remedy = next(remedy for remedy in remedies if remedy.source == "collapsed")
-    commands, work_dir = page.locator(".command code").all_inner_texts(), f"work_dirs/{remedy.name}"
-    assert f"""python "$TRAIN" '{tmp_path}/a b/{remedy.config}' --work-dir {work_dir}""" in commands
-    assert any(line.startswith(f"a2e2 compare {tmp_path}/run {work_dir} ") for line in commands)
-    assert fits(page)
-
-    comparison = compare(before.measurements.evidence, after, remedy.predictions)
-    write_comparison_folder(comparison, tmp_path / "compared")
-    visit(page, tmp_path / "compared")
-    assert page.locator("#observations tbody tr").count() == len(comparison.observations) > 0
-    assert fits(page)
 
 
 def test_the_json_has_the_losses_and_leaves_the_suspected_labels_to_their_table(folder, diagnosis):
