@@ -9,6 +9,7 @@ import numpy as np
 
 SETS = ("sonar", "nwpu", "simd")
 SPLITS = ("train", "val")
+RUN_LENGTH = {"sonar": 25}  # Video frames in a row that stay in one split.
 
 
 class Label(NamedTuple):
@@ -35,6 +36,20 @@ def write_split(labels: Labels, folder: Path) -> None:
     for image, objects in labels.items():
         lines = (" ".join(f"{x:.1f}" for x in corners) + f" {n} 0\n" for corners, n in objects)
         (folder / f"{image}.txt").write_text("".join(lines))
+
+
+def deal_again(data: Path, name: str, seed: int, folder: Path) -> None:
+    """Link the set's files into ``folder/NAME``, with as many images drawn anew for validation."""
+    images = sorted((data / name).resolve().glob("*/images/*"), key=lambda image: image.name)
+    run = np.arange(len(images)) // RUN_LENGTH.get(name, 1)
+    turn = np.random.default_rng(seed).permutation(run[-1] + 1)[run]
+    validated = turn < np.sort(turn)[sum(image.parts[-3] == "val" for image in images)]
+    for image, held_out in zip(images, validated):
+        for file in (image, image.parents[1] / "annfiles" / f"{image.stem}.txt"):
+            link = folder / name / ("val" if held_out else "train") / file.parent.name / file.name
+            link.parent.mkdir(parents=True, exist_ok=True)
+            if not link.is_symlink():
+                link.symlink_to(file)
 
 
 def share_of(labels: Labels, share: float) -> Labels:

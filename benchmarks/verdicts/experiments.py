@@ -13,7 +13,7 @@ from a2e2_mm import Evidence, Settings
 from a2e2_mm.plugin.collection import collect_evidence
 from a2e2_mm.plugin.runtime.loading import load_config, load_model
 from benchmarks.detectors import CACHE
-from benchmarks.real.labels import SPLITS, Labels, classes_in, read_split, share_of
+from benchmarks.real.labels import SPLITS, Labels, classes_in, deal_again, read_split, share_of
 from benchmarks.real.training import trained
 
 FOLDER = CACHE / "verdicts"
@@ -31,10 +31,18 @@ class Experiment:
     name: str
     data_set: str
     frozen_backbone: bool = True  # It halves a training's time.
+    deal: int = 0  # Above 0, the seed by which the images are dealt into the two splits again.
     twins: str | None = None  # A coin toss gives this class a second name.
     starved: str | None = None  # Only the full share has more than a few objects of it.
     merged: tuple[str, str] | None = None  # These two share one label.
     slipped: tuple[str, str] | None = None  # A fifth of the first has the second's name.
+
+    def folder_of_sets(self, data: Path) -> Path:
+        if not self.deal:
+            return data
+        folder = FOLDER / f"deal-{self.deal}"
+        deal_again(data, self.data_set, self.deal, folder)
+        return folder
 
     def planted_name(self, name: str, toss: float) -> str:
         if name == self.twins and toss < 0.5:
@@ -46,7 +54,7 @@ class Experiment:
         return name
 
 
-EXPERIMENTS = (
+DEVELOPMENT = (
     Experiment(
         "sonar-planted",
         "sonar",
@@ -70,6 +78,41 @@ EXPERIMENTS = (
     Experiment("nwpu-tuned", "nwpu", frozen_backbone=False),
     Experiment("simd-tuned", "simd", frozen_backbone=False),
 )
+# Other validation images, other training images and other plants.
+HELD_OUT = (
+    Experiment(
+        "sonar-1",
+        "sonar",
+        deal=1,
+        twins="bottle",
+        starved="propeller",
+        merged=("can", "hook"),
+        slipped=("tire", "drink-carton"),
+    ),
+    Experiment(
+        "nwpu-1",
+        "nwpu",
+        deal=1,
+        twins="storage-tank",
+        starved="harbor",
+        merged=("ground-track-field", "ship"),
+        slipped=("airplane", "tennis-court"),
+    ),
+    Experiment("simd-1", "simd", deal=1),
+    Experiment("sonar-2", "sonar", frozen_backbone=False, deal=2),
+    Experiment("nwpu-2", "nwpu", frozen_backbone=False, deal=2),
+    Experiment(
+        "simd-2",
+        "simd",
+        frozen_backbone=False,
+        deal=2,
+        twins="boat",
+        starved="airliner",
+        merged=("chartered", "stairtruck"),
+        slipped=("car", "trainer"),
+    ),
+)
+EXPERIMENTS = DEVELOPMENT + HELD_OUT
 FORECAST_FITTED_ON = EXPERIMENTS[:3]
 
 
@@ -99,6 +142,7 @@ class Training(NamedTuple):
     def files(self, data: Path) -> tuple[Path, Path]:
         """The config and the checkpoint, trained on first use."""
         experiment, (share, iterations) = self.experiment, SCHEDULES[self.schedule]
+        data = experiment.folder_of_sets(data)
         labels = {split: _planted(experiment, data, split) for split in SPLITS}
         classes = classes_in(*labels.values())
         labels["train"] = share_of(labels["train"], share)

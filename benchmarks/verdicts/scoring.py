@@ -29,7 +29,8 @@ def trial(training: Training, data: Path) -> Trial:
         return [take_measurements(run.evidence(data)).outcomes.confusion.matrix for run in runs]
 
     seeds, labels = matrices(DIAGNOSED), evidence.annotations
-    original = {split: read_split(data, experiment.data_set, split) for split in SPLITS}
+    sets = experiment.folder_of_sets(data)
+    original = {split: read_split(sets, experiment.data_set, split) for split in SPLITS}
     places = zip(labels.split[labels.image], labels.image_names[labels.image], labels.line)
     true_names = np.array([original[split][image][line - 1].name for split, image, line in places])
     own, treated = seeds[SEEDS.index(training.seed)], (matrices("full"), matrices("long"))
