@@ -99,8 +99,8 @@ HELD_OUT = (
         slipped=("airplane", "tennis-court"),
     ),
     Experiment("simd-1", "simd", deal=1),
-    Experiment("sonar-2", "sonar", frozen_backbone=False, deal=2),
-    Experiment("nwpu-2", "nwpu", frozen_backbone=False, deal=2),
+    Experiment("sonar-2", "sonar", deal=2),
+    Experiment("nwpu-2", "nwpu", deal=2),
     Experiment(
         "simd-2",
         "simd",
