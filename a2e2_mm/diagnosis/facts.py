@@ -189,17 +189,20 @@ class Facts(LabelFacts):
         return slips
 
     def wrong_labels(self, a: int, b: int) -> Reading:
-        """Only sure suspects can make it yes, but likely ones keep it from being no."""
+        """Only sure suspects can make it yes. Likely ones, of distinct classes, keep it from no."""
         rows, sure = np.array(self.slips.get((a, b), []), int).reshape(-1, 2).T
+        distinct = self.audit.distinct[rows]
         evaluated = len(self.members[a]) + len(self.members[b])
         audited = len(self.seen.members[a]) + len(self.seen.members[b])
         explains = sum_score(
-            (self.scene[rows], min(evaluated / max(audited, 1), 1)),
+            (self.scene[rows], distinct * min(evaluated / max(audited, 1), 1)),
             (self.scene[self._errors(a, b)], -THRESHOLDS.slipped_share),
         )
         often = max(self._often(rows[sure > 0]), min(self._often(rows), 0))
-        score = min(explains, often)
-        return Reading(score, f"{len(rows)} labels look like the other class, {sure.sum()} surely")
+        measured = f"{len(rows)} labels look like the other class, {sure.sum()} surely"
+        if distinct.sum() < len(rows) / 2:
+            measured += ", as right labels do where two classes overlap this much"
+        return Reading(min(explains, often), measured)
 
     def missing_labels(self, label: int) -> Reading:
         missing, labelled = self.audit.missing, self.row[self.members[label]]

@@ -44,14 +44,16 @@ class LabelAudit:
     wrong_class: Suspects  # The sure issues of each kind, in both splits, as columns.
     missing: Suspects
     loose: Suspects
+    distinct: np.ndarray  # For each label, from 0 to 1, its class and the one it most looks like.
     corrected_truth: Truth  # The evaluated split's, with its sure issues corrected.
     corrected_map: float
 
 
 def audit_labels(evidence: Evidence, matching: Matching) -> LabelAudit:
     """``matching`` is that of the evidence's own detections and ground truth."""
+    renamed, distinct = wrong_classes(evidence, matching)
     found = {
-        WRONG_CLASS: wrong_classes(evidence, matching),
+        WRONG_CLASS: renamed,
         MISSING: Suspects(*map(np.concatenate, zip(*missing_labels(evidence, matching)))),
         LOOSE: loose_boxes(evidence, matching),
     }
@@ -60,7 +62,7 @@ def audit_labels(evidence: Evidence, matching: Matching) -> LabelAudit:
     wrong_class, missing, loose = (own.where(own.sure) for own in found.values())
     truth = _corrected(matching.truth, evidence.annotations, wrong_class, missing, loose)
     corrected_map = mean_ap(replace(evidence, truth=truth))
-    return LabelAudit(issues, wrong_class, missing, loose, truth, corrected_map)
+    return LabelAudit(issues, wrong_class, missing, loose, distinct, truth, corrected_map)
 
 
 def _issues(kind: str, suspects: Suspects, labels: Annotations) -> Iterator[LabelIssue]:

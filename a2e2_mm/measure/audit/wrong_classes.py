@@ -24,13 +24,17 @@ BORROWED = 20  # Objects' worth of a wider estimate, that each rate starts from.
 # A score fades to 0 between these values of each pair's two statistics.
 COIN_TOSS_SHARE = (0.33, 0.42)
 TOLD_APART = (0.05, 0.2)
-SURE_GAP = 4  # One cloud that is cut in two has a gap of 2.7.
+ONE_CLOUD_GAP, SURE_GAP = 2.7, 4  # The first is that of one Gaussian that is cut in two.
 FEWEST_FOR_GAP = 5
 SCORES_ONLY = 0.75  # Without features, a slip is much like a confident mistake of the model.
 
 
-def wrong_classes(evidence: Evidence, matching: Matching) -> Suspects:
-    """Every described object, with the class that it most looks like beside its own."""
+def wrong_classes(evidence: Evidence, matching: Matching) -> tuple[Suspects, np.ndarray]:
+    """Every described object, with the class that it most looks like beside its own.
+
+    And for each row of the annotations, how distinct those two classes are, from 0 to 1. Two that
+    form one cloud have objects on the wrong side whatever their labels are.
+    """
     annotations = evidence.annotations
     rows, features = _descriptions(evidence, matching)
     label, image = annotations.label[rows], annotations.image[rows]
@@ -47,7 +51,9 @@ def wrong_classes(evidence: Evidence, matching: Matching) -> Suspects:
     sure = (score >= SURE) & (gap >= SURE_GAP) & of_usual_size(corners, rival, annotations)
     if evidence.objects is not None:  # What a model cannot even find, it cannot judge.
         sure &= ~passes_for_background(evidence.objects.logits)
-    return Suspects(image, rows, rival, corners, score, sure)
+    distinct = np.zeros(len(annotations.label))
+    distinct[rows] = np.interp(gap, (ONE_CLOUD_GAP, SURE_GAP), (0, 1))
+    return Suspects(image, rows, rival, corners, score, sure), distinct
 
 
 def _descriptions(evidence: Evidence, matching: Matching) -> tuple[np.ndarray, np.ndarray]:
