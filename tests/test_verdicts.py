@@ -31,6 +31,21 @@ def pair(share=0.15, train=200, size=(48, 30), cv=(0.062, 0.062), val=100, **opt
     return synthetic_evidence(kinds, taken, {("a", "b"): 0.3}, **options)
 
 
+def one_cloud(apart, stretch, seed, slipped=0.0):
+    """Two scarce classes on one line in the features, with means ``apart`` deviations apart."""
+    kinds = [Kind("a", SIZE, 35, 70), Kind("b", (30, 30), 35, 70)]
+    evidence = synthetic_evidence(kinds + [Kind(name, (60, 50), 200, 70) for name in "cde"])
+    rng, given = np.random.default_rng(seed), evidence.annotations.label.copy()
+    own = np.flatnonzero(given < 2)
+    true = np.where(rng.random(len(own)) < slipped, 1 - given[own], given[own])
+    along = (true - 0.5) * apart + rng.standard_normal(len(own))
+    evidence.objects.features[own, :2] = 0.5 + stretch * np.outer(along, (-1, 1))
+    evidence.objects.logits[own, :2] = 8 + np.outer(along, (-1, 1))
+    given[own] = along > 0
+    evidence.detections.label[:] = given[evidence.truth.row]
+    return evidence
+
+
 def without_scale(evidence):
     """Each image at a scale of its own, which nobody has written down."""
     labels = evidence.annotations
@@ -126,6 +141,25 @@ def test_a_slip_that_the_classifier_has_learned_is_mislabelled_and_never_add_dat
     assert prescribed(diagnose(detections_alone(evidence))) == set()
 
 
+@pytest.mark.parametrize("seed", [2, 7, 8])
+def test_right_labels_of_a_hardly_learned_pair_hold_no_verdict_back(seed):
+    diagnosis = diagnose(one_cloud(0.9, 0.16, seed))
+    assert sum(issue.score > 0.5 for issue in diagnosis.measurements.audit.issues) > 5
+    assert prescribed(diagnosis) == {("contested", "a", "b")}
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_slips_between_look_alikes_are_not_told_to_add_data(seed):
+    verdicts = diagnose(one_cloud(3, 0.1, seed, slipped=0.2)).verdicts
+    assert verdicts and "contested" not in {verdict.source for verdict in verdicts}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_class_that_is_stretched_toward_its_rival_gets_no_relabel(seed):
+    verdicts = diagnose(one_cloud(1.5, 0.25, seed)).verdicts
+    assert verdicts and "heterogeneity" not in {verdict.source for verdict in verdicts}
+
+
 def test_objects_that_nobody_labelled_are_unlabelled():
     evidence = pair(share=0)
     evidence = replace(evidence, truth=replace(evidence.truth, box=evidence.truth.box.copy()))
@@ -166,6 +200,20 @@ def test_a_lost_class_stays_collapsed_when_one_object_goes_to_another_scarce_cla
         evidence = synthetic_evidence(kinds, {("rare", "few"): stray})
         missed = (evidence.truth.label == 0) & (evidence.detections.label == 0)
         assert stable(with_scores(evidence, missed, 0.01)) == {("collapsed", "rare")}
+
+
+@pytest.mark.parametrize(
+    ("rejected_in", "source"),
+    [(["val"], "collapsed"), (["train", "val"], "undertrained"), ([], "inconclusive")],
+)
+def test_a_missed_class_with_plenty_of_objects_goes_by_where_it_is_rejected(rejected_in, source):
+    """A classifier that accepts every labelled box is not why the objects are missed."""
+    evidence = synthetic_evidence([Kind(name, SIZE, 200, 100) for name in "abcdef"])
+    labels = evidence.annotations
+    missed = (labels.label == 0) & (np.random.default_rng(0).random(len(labels.label)) < 0.8)
+    evidence.objects.logits[missed & np.isin(labels.split, rejected_in)[labels.image], -1] = 20
+    (verdict,) = diagnose(with_scores(evidence, missed[evidence.truth.row], 0.01)).verdicts
+    assert (verdict.source, verdict.classes) == (source, ("a",))
 
 
 def test_the_hundredth_training_object_changes_nothing_at_a_bc_of_086():

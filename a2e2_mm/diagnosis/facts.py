@@ -57,13 +57,15 @@ class LabelFacts:
         return overlap or Reading(0, "their sizes cannot be judged")
 
     def sub_types(self, split: Split) -> Reading:
-        by_size = split.side is not None
-        least = THRESHOLDS.size_separation if by_size else THRESHOLDS.appearance_separation
+        """One cloud that is stretched toward a rival has a clear cut too, but no gap at it."""
         scene, smaller = self.scene[split.row], split.second == (split.second.mean() < 0.5)
-        apart = sum_score((scene, (split.gap / least) ** 2 - split.distance**2))
+        parted = sum_score((scene, (split.gap / THRESHOLDS.parted) ** 2 - split.offset**2))
+        apart = sum_score((scene, (split.gap / THRESHOLDS.apart) ** 2 - split.distance**2))
         large = sum_score((scene, smaller - THRESHOLDS.sub_type_share))
         groups = f"groups of {(~split.second).sum()} and {split.second.sum()} objects"
-        return Reading(min(apart, large), f"{groups}, {split.separation:.1f} deviations apart")
+        return Reading(
+            min(parted, apart, large), f"{groups}, {split.separation:.1f} deviations apart"
+        )
 
 
 class Facts(LabelFacts):
@@ -148,12 +150,22 @@ class Facts(LabelFacts):
         return self._against_held_out(own, wrong, seen.row[own[held_out]], wrong[held_out])
 
     def misses_in_training(self, case: Sequence[int]) -> Reading:
-        own = np.concatenate([self.seen.members[label] for label in case])
+        """A training object is judged on its labelled box, which spares it a bad proposal.
+
+        So for a no, the classifier must also reject the labelled boxes of held-out objects.
+        """
+        seen = self.seen
+        own = np.concatenate([seen.members[label] for label in case])
         evaluated = np.concatenate([self.members[label] for label in case])
+        rejected, held_out = seen.is_background[own], own[seen.held_out[own]]
         missed = self.given[evaluated] == self.background
-        return self._against_held_out(
-            own, self.seen.is_background[own], self.row[evaluated], missed
+        score, measured = self._against_held_out(own, rejected, self.row[evaluated], missed)
+        alike = self._against_held_out(
+            own, rejected, seen.row[held_out], seen.is_background[held_out]
         )
+        if score < 0 and score < alike.score:
+            return Reading(min(alike.score, 0), f"on labelled boxes, {alike.measured}")
+        return Reading(score, measured)
 
     def detector_fails_in_training(self) -> Reading:
         seen = self.seen

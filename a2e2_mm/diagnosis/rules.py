@@ -23,8 +23,8 @@ class Thresholds:
     scarce_share: float = 0.5  # Of the training objects of the median class, or of a rival.
     enough_objects: float = 20
     plenty_of_objects: float = 80
-    size_separation: float = 3.5  # Sizes that are spread evenly, with no gap, give 3.46.
-    appearance_separation: float = 2.0
+    parted: float = 3.5  # Deviations across the cut between sub-types. An even spread gives 3.46.
+    apart: float = 2.0  # Deviations in all directions together.
     sub_type_share: float = 0.15
     error_ratio: float = 2.0  # Between two sub-types.
     score_thresholds: tuple[float, ...] = (0.1, 0.3, 0.5)  # A stable verdict holds at each.
@@ -56,6 +56,7 @@ TABLE: Mapping[str, Sequence[Rule]] = {
         Rule("collapsed", {**_WORKS, "lost": YES, "scarce": YES}),
         Rule("undertrained", {**_WORKS, "missed": YES, "misses_in_training": YES}),
         Rule("collapsed", {**_WORKS, "missed": YES, "plenty": NO}),
+        Rule("collapsed", {**_WORKS, "missed": YES, "misses_in_training": NO}),
     ],
     "mixed class": [
         Rule(

@@ -23,6 +23,7 @@ class Split:
     second: np.ndarray  # (n,) which of the two groups each is in
     gap: float  # Between the groups' means.
     distance: np.ndarray  # (n,) from the own group's mean
+    offset: np.ndarray  # (n,) the part of that distance that goes across the cut
 
     @property
     def groups(self) -> tuple[list[int], list[int]]:
@@ -74,5 +75,5 @@ def split_in_two(points: np.ndarray, row: np.ndarray, side: int | None) -> Split
     second = np.zeros(count, bool)
     second[order[cut:]] = True
     means = np.array([points[~second].mean(axis=0), points[second].mean(axis=0)])
-    distance = np.linalg.norm(points - means[second.astype(int)], axis=1)
-    return Split(side, row, second, float(np.linalg.norm(means[1] - means[0])), distance)
+    spread, gap = points - means[second.astype(int)], float(np.linalg.norm(means[1] - means[0]))
+    return Split(side, row, second, gap, np.linalg.norm(spread, axis=1), spread @ direction)
