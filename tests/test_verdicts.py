@@ -321,3 +321,14 @@ def test_a_detector_that_misses_its_own_training_objects_is_undertrained(also_in
     evidence.objects.logits[missed & also_in_training, -1] = 20
     expected = {("undertrained", *"abc")} if also_in_training else set()
     assert stable(with_scores(evidence, missed[evidence.truth.row], 0.01)) == expected
+
+
+def test_an_undertrained_detector_is_told_to_add_data_only_for_a_scarce_class():
+    kinds = [Kind("rare", SIZE, 5, 40), *(Kind(name, SIZE, 50, 60) for name in "abcde")]
+    evidence = synthetic_evidence(kinds)
+    label = evidence.annotations.label
+    chance = np.random.default_rng(0).random(len(label))
+    missed = chance < np.array([1, 0.9, 0.4, 0.4, 0.4, 0.4])[label]
+    evidence.objects.logits[missed & (label != 1) | (chance < 0.4), -1] = 20
+    diagnosis = diagnose(with_scores(evidence, missed[evidence.truth.row], 0.01))
+    assert prescribed(diagnosis) == {("undertrained", "rare", *"abcde"), ("collapsed", "rare")}

@@ -68,13 +68,13 @@ def _findings(facts: Facts) -> list[Finding]:
         )
         for c in labels
     ]
-    lost = [_lost_class(facts, label) for label in labels]
+    lost = [_lost_class(facts, label, detector) for label in labels]
     mixed = [_mixed_class(facts, label, slips) for label in labels]
     pairs = [_pair(facts, a, b, lost, mixed) for a, b in sorted({*_confused(facts), *suspected})]
     return [
         *([detector] if detector.settled or works.score < 0 else []),
         *(finding for finding in unlabelled if finding.settled),
-        *(finding for finding in lost if _is_lost(facts, finding, detector)),
+        *(finding for finding in lost if finding.decision.rule.source and _is_lost(facts, finding)),
         *(finding for finding in mixed if finding and _looks_mixed(finding)),
         *(finding for finding in pairs if finding.decision.rule.source),
     ]
@@ -92,7 +92,7 @@ def _detector(facts: Facts) -> Finding:
     )
 
 
-def _lost_class(facts: Facts, label: int) -> Finding:
+def _lost_class(facts: Facts, label: int, detector: Finding) -> Finding:
     return _decided(
         "lost class",
         [label],
@@ -102,15 +102,15 @@ def _lost_class(facts: Facts, label: int) -> Finding:
         scarce=facts.scarce([label]),
         plenty=facts.trains_on_more_than([label], THRESHOLDS.plenty_of_objects),
         misses_in_training=facts.misses_in_training([label]),
+        has_undertrained_detector=_has("undertrained", detector),
     )
 
 
-def _is_lost(facts: Facts, finding: Finding, detector: Finding) -> bool:
+def _is_lost(facts: Facts, finding: Finding) -> bool:
     """Or it is scarce, and no evaluated object can show what has become of it."""
     if not len(facts.members[finding.classes[0]]):
         return finding.facts["scarce"].score > THRESHOLDS.sure
-    said_already = detector.settled and finding.decision.rule.source == "undertrained"
-    return not said_already and (finding.settled or finding.facts["lost"].score > 0)
+    return finding.settled or finding.facts["lost"].score > 0
 
 
 def _looks_mixed(finding: Finding) -> bool:
@@ -174,7 +174,7 @@ def _pair(
 
 
 def _has(source: str, *findings: Finding | None) -> Reading:
-    """It is yes exactly where one of the classes gets this verdict, and by the same margin."""
+    """It is yes exactly where one of these cases gets this verdict, and by the same margin."""
     decisions = (f.decision for f in findings if f and f.decision.rule.source == source)
     margin = max((decision.margin for decision in decisions), default=-np.inf)
     return Reading(THRESHOLDS.sure + margin, "")

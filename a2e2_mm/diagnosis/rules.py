@@ -35,7 +35,7 @@ YES, NO, UNSURE, NOT_YES, NOT_NO = "yes", "no", "unsure", "no or unsure", "yes o
 
 
 class Rule(NamedTuple):
-    source: str | None  # None where the errors belong to the verdict on one of the two classes.
+    source: str | None  # None where the errors belong to another case's verdict.
     needs: Mapping[str, str]
 
 
@@ -54,6 +54,7 @@ TABLE: Mapping[str, Sequence[Rule]] = {
     ],
     "lost class": [
         Rule("collapsed", {**_WORKS, "lost": YES, "scarce": YES}),
+        Rule(None, {"has_undertrained_detector": YES}),
         Rule("undertrained", {**_WORKS, "missed": YES, "misses_in_training": YES}),
         Rule("collapsed", {**_WORKS, "missed": YES, "plenty": NO}),
         Rule("collapsed", {**_WORKS, "missed": YES, "misses_in_training": NO}),

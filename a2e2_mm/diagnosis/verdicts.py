@@ -185,7 +185,7 @@ def _is_stable(finding: Finding) -> bool:
 
 def _instability(finding: Finding) -> Iterator[str]:
     if finding.decision.margin < THRESHOLDS.stable:
-        question = wording.QUESTIONS.get(finding.decision.weakest, "Has one class its own verdict?")
+        question = wording.QUESTIONS.get(finding.decision.weakest, wording.COVERED_ELSEWHERE)
         yield f"a few objects could change the answer to “{question}”"
     if finding.fails_at:
         thresholds = " and ".join(map(str, finding.fails_at))

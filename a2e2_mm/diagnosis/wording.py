@@ -77,6 +77,7 @@ QUESTIONS = {
     "sub_types": "Do its objects fall into two clear groups?",
     "errors_gather": "Do its errors gather in one of the groups?",
 }
+COVERED_ELSEWHERE = "Do these errors belong to another verdict?"
 
 # For an inconclusive case, by the fact that keeps it open.
 VALIDATE = Advice(

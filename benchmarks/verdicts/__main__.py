@@ -9,7 +9,7 @@ from pathlib import Path
 from a2e2_mm.plugin.runtime.loading import quiet_upstream
 from benchmarks.tables import print_table
 from benchmarks.verdicts.baselines import BASELINES, tuned
-from benchmarks.verdicts.experiments import DIAGNOSED, FORECAST_FITTED_ON, TRAININGS
+from benchmarks.verdicts.experiments import DEVELOPMENT, DIAGNOSED, HELD_OUT, SEEDS, Training
 from benchmarks.verdicts.forecasts import report_forecasts
 from benchmarks.verdicts.scoring import answers_from_detections, faults, our_answers, tally, trial
 
@@ -23,14 +23,18 @@ COLUMNS = (
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds sonar, nwpu and simd")
-    parser.add_argument("--development", action="store_true", help="score only that training")
+    parser.add_argument("--development", action="store_true", help="leave the held-out ones out")
     options = parser.parse_args()
-    first, *held_out = (training for training in TRAININGS if training.schedule == DIAGNOSED)
-    development = trial(first, options.data)
-    trials = [development] if options.development else [trial(t, options.data) for t in held_out]
+
+    def trials_of(experiments):
+        trainings = (Training(e, DIAGNOSED, seed) for e in experiments for seed in SEEDS)
+        return [trial(training, options.data) for training in trainings]
+
+    development = trials_of(DEVELOPMENT)
+    trials = development if options.development else trials_of(HELD_OUT)
 
     def errors(method):
-        return len(list(faults(development.outcomes, method(development.diagnosis))))
+        return sum(len(list(faults(t.outcomes, method(t.diagnosis)))) for t in development)
 
     methods = {"a2e2 diagnose": our_answers, "a2e2 evaluate": answers_from_detections}
     methods.update((name, tuned(name, errors)) for name in BASELINES)
@@ -52,8 +56,7 @@ def main() -> None:
         for kind, case in faults(t.outcomes, our_answers(t.diagnosis))
     ]
     print_table(("training", "our error", "case"), ours)
-    unfitted = [t for t in trials if t.training.experiment not in FORECAST_FITTED_ON]
-    report_forecasts(unfitted or trials, options.data)
+    report_forecasts(trials, options.data)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Three simpler ways to a remedy. Two have thresholds, which are tuned on the development run."""
+"""Three simpler ways to a remedy. Two have thresholds, which are tuned in development."""
 
 from __future__ import annotations
 

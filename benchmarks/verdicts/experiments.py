@@ -56,15 +56,6 @@ class Experiment:
 
 DEVELOPMENT = (
     Experiment(
-        "sonar-planted",
-        "sonar",
-        frozen_backbone=False,
-        twins="tire",
-        starved="hook",
-        merged=("drink-carton", "propeller"),
-        slipped=("valve", "chain"),
-    ),
-    Experiment(
         "nwpu-planted",
         "nwpu",
         twins="airplane",
@@ -73,13 +64,7 @@ DEVELOPMENT = (
         slipped=("storage-tank", "vehicle"),
     ),
     Experiment("simd", "simd"),
-    # Each set again, with no plant and with the other kind of backbone.
     Experiment("sonar-frozen", "sonar"),
-    Experiment("nwpu-tuned", "nwpu", frozen_backbone=False),
-    Experiment("simd-tuned", "simd", frozen_backbone=False),
-)
-# Other validation images, other training images and other plants.
-HELD_OUT = (
     Experiment(
         "sonar-1",
         "sonar",
@@ -89,6 +74,10 @@ HELD_OUT = (
         merged=("can", "hook"),
         slipped=("tire", "drink-carton"),
     ),
+    Experiment("simd-1", "simd", deal=1),
+)
+# Each set with plants and without. No rule or threshold may be chosen by looking at these.
+HELD_OUT = (
     Experiment(
         "nwpu-1",
         "nwpu",
@@ -98,9 +87,17 @@ HELD_OUT = (
         merged=("ground-track-field", "ship"),
         slipped=("airplane", "tennis-court"),
     ),
-    Experiment("simd-1", "simd", deal=1),
-    Experiment("sonar-2", "sonar", deal=2),
     Experiment("nwpu-2", "nwpu", deal=2),
+    Experiment("sonar-2", "sonar", deal=2),
+    Experiment(
+        "sonar-3",
+        "sonar",
+        deal=3,
+        twins="drink-carton",
+        starved="valve",
+        merged=("chain", "propeller"),
+        slipped=("bottle", "hook"),
+    ),
     Experiment(
         "simd-2",
         "simd",
@@ -111,9 +108,8 @@ HELD_OUT = (
         merged=("chartered", "stairtruck"),
         slipped=("car", "trainer"),
     ),
+    Experiment("simd-3", "simd", deal=3),
 )
-EXPERIMENTS = DEVELOPMENT + HELD_OUT
-FORECAST_FITTED_ON = EXPERIMENTS[:3]
 
 
 class Schedule(NamedTuple):
@@ -167,7 +163,7 @@ class Training(NamedTuple):
 
 TRAININGS = [
     Training(experiment, schedule, seed)
-    for experiment in EXPERIMENTS
+    for experiment in DEVELOPMENT + HELD_OUT
     for seed in SEEDS
     for schedule in SCHEDULES
     if schedule == DIAGNOSED or seed == SEEDS[0]
