@@ -20,8 +20,9 @@ def result():
 def test_data_helps_the_starved_class_and_never_the_classes_that_are_alike(result):
     classes = {outlook.classes[0]: outlook.gains for outlook in result.classes}
     pairs = {outlook.classes: outlook.gains[-1].map_gain for outlook in result.pairs}
-    # From an AP of 0, four times the objects double the odds of 0.08 to 1.
-    assert classes["ARJ21"][-1].ap_gain == pytest.approx(1.08 * 0.16 / 1.16 - 0.08)
+    # From an AP of 0, the odds start at 0.08 to 1.
+    odds = 0.08 * 4**0.4
+    assert classes["ARJ21"][-1].ap_gain == pytest.approx(1.08 * odds / (1 + odds) - 0.08)
     assert classes["A330"][-1].ap_gain == pairs["Boeing787", "A330"] == 0 < pairs["A220", "A350"]
     assert result.total.gains[-1].map_gain == pytest.approx(
         sum(gains[-1].map_gain for gains in classes.values())

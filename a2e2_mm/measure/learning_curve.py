@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 # Fitted on trainings on three real sets: see docs/forecast.md.
-EXPONENT, HEAD_START = 0.5, 0.08
+EXPONENT, HEAD_START = 0.4, 0.08
 # Standard errors of a gain, as shares of it: one for each class alone, and one that all share.
 OWN_ERROR, SHARED_ERROR = 0.5, 1 / 3
 Z_90 = 1.645
@@ -38,7 +38,8 @@ class LearningCurves:
 
         Here the odds go from 1 to 2, so the room goes from a half to a third of 0.6:
 
-        >>> LearningCurves(np.array([0.22]), np.array([0.3]), np.zeros(1)).gain(4).round(3).tolist()
+        >>> curves = LearningCurves(np.array([0.22]), np.array([0.3]), np.zeros(1))
+        >>> curves.gain(2 ** (1 / EXPONENT)).round(3).tolist()
         [0.1]
         """
         learned, factor = self.ap + HEAD_START, times**EXPONENT
