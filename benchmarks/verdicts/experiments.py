@@ -88,7 +88,7 @@ HELD_OUT = (
         slipped=("airplane", "tennis-court"),
     ),
     Experiment("nwpu-2", "nwpu", deal=2),
-    Experiment("sonar-2", "sonar", deal=2),
+    Experiment("sonar-2", "sonar", frozen_backbone=False, deal=2),
     Experiment(
         "sonar-3",
         "sonar",
