@@ -39,7 +39,7 @@ class QuickResNet18(ResNet):
             return super().forward(images)
         with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported()):
             each = (self._frozen(image[None]) for image in images)
-            maps = [torch.cat(level).float() for level in zip(*each)]
+            maps = [torch.cat([own.float() for own in level]) for level in zip(*each)]
             if self.frozen_stages == 2:
                 maps.append(self.layer3(maps[0]))
         return tuple(level.float().contiguous() for level in maps)
