@@ -75,9 +75,6 @@ DEVELOPMENT = (
         slipped=("tire", "drink-carton"),
     ),
     Experiment("simd-1", "simd", deal=1),
-)
-# Each set with plants and without. No rule or threshold may be chosen by looking at these.
-HELD_OUT = (
     Experiment(
         "nwpu-1",
         "nwpu",
@@ -109,6 +106,40 @@ HELD_OUT = (
         slipped=("car", "trainer"),
     ),
     Experiment("simd-3", "simd", deal=3),
+)
+# Each set with plants and without. No rule or threshold may be chosen by looking at these.
+HELD_OUT = (
+    Experiment(
+        "nwpu-4",
+        "nwpu",
+        deal=4,
+        twins="baseball-diamond",
+        starved="airplane",
+        merged=("bridge", "harbor"),
+        slipped=("tennis-court", "ship"),
+    ),
+    Experiment("nwpu-5", "nwpu", deal=5),
+    Experiment(
+        "sonar-4",
+        "sonar",
+        frozen_backbone=False,
+        deal=4,
+        twins="can",
+        starved="chain",
+        merged=("shampoo-bottle", "valve"),
+        slipped=("drink-carton", "propeller"),
+    ),
+    Experiment("sonar-5", "sonar", deal=5),
+    Experiment(
+        "simd-4",
+        "simd",
+        deal=4,
+        twins="car",
+        starved="trainer",
+        merged=("bus", "propeller"),
+        slipped=("airliner", "boat"),
+    ),
+    Experiment("simd-5", "simd", frozen_backbone=False, deal=5),
 )
 
 
