@@ -216,6 +216,26 @@ def test_a_missed_class_with_plenty_of_objects_goes_by_where_it_is_rejected(reje
     assert (verdict.source, verdict.classes) == (source, ("a",))
 
 
+@pytest.mark.parametrize(("train", "expected"), [(8, {("collapsed", "a")}), (120, set())])
+def test_a_scarce_class_that_is_often_missed_is_collapsed_only_with_few_objects(train, expected):
+    kinds = [Kind("a", SIZE, train, 120), *(Kind(name, SIZE, 500, 100) for name in "bc")]
+    evidence = synthetic_evidence(kinds)
+    label = evidence.truth.label
+    missed = (label == 0) & (np.random.default_rng(0).random(len(label)) < 0.42)
+    assert prescribed(diagnose(with_scores(evidence, missed, 0.01))) == expected
+
+
+def test_a_pair_that_is_told_apart_is_contested_though_the_other_classes_are_weak():
+    kinds = [Kind("a", SIZE, 200, 100), Kind("b", (60, 50), 200, 100), Kind("c", SIZE, 200, 360)]
+    evidence = synthetic_evidence(kinds, dict.fromkeys([("a", "b"), ("b", "a")], 0.15))
+    evidence.detections.box[evidence.truth.label == 2, :2] += 1e4
+    evidence = replace(evidence, truth=replace(evidence.truth, box=evidence.truth.box.copy()))
+    evidence.truth.box[evidence.truth.label == 2, :2] -= 1e4
+    (verdict,) = diagnose(evidence).prescribed
+    assert (verdict.source, verdict.classes) == ("contested", ("a", "b"))
+    assert ("detector_works", "unsure") in [(fact.name, fact.answer) for fact in verdict.facts]
+
+
 def test_the_hundredth_training_object_changes_nothing_at_a_bc_of_086():
     for train in (99, 100):
         diagnosis = diagnose(pair(train=train, size=(42.7, 30)))

@@ -99,6 +99,7 @@ def _lost_class(facts: Facts, label: int, detector: Finding) -> Finding:
         detector_works=facts.detector_works,
         lost=facts.lost(label),
         missed=facts.missed([label], THRESHOLDS.most),
+        misses_often=facts.missed([label], THRESHOLDS.missed_share),
         scarce=facts.scarce([label]),
         plenty=facts.trains_on_more_than([label], THRESHOLDS.plenty_of_objects),
         misses_in_training=facts.misses_in_training([label]),

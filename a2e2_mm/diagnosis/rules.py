@@ -11,7 +11,7 @@ class Thresholds:
     sure: float = 1.645  # Standard errors, from which a fact is yes or no, and not unsure.
     stable: float = 1.0  # Further standard errors. One object or one error moves a fact by less.
     working_recall: float = 0.3  # At any score.
-    missed_share: float = 0.25  # Of all objects.
+    missed_share: float = 0.25  # Of all objects, or of a scarce class.
     most: float = 0.5  # Of a class's objects.
     events: float = 2  # Errors or suspected labels, in separate scenes.
     slipped_share: float = 1 / 3  # Of a pair's errors.
@@ -41,7 +41,8 @@ class Rule(NamedTuple):
 
 _WORKS = {"detector_works": YES}
 _CONFUSED = {**_WORKS, "confused": YES, "wrong_labels": NO}
-_LEARNABLE = {**_CONFUSED, "told_apart": YES, "same_size": NOT_YES}
+# A pair that is told apart shows by itself that the detector works on it.
+_LEARNABLE = {**_CONFUSED, "detector_works": NOT_NO, "told_apart": YES, "same_size": NOT_YES}
 
 # For each kind of case, the first rule that holds gives the verdict.
 TABLE: Mapping[str, Sequence[Rule]] = {
@@ -55,6 +56,7 @@ TABLE: Mapping[str, Sequence[Rule]] = {
     "lost class": [
         Rule("collapsed", {**_WORKS, "lost": YES, "scarce": YES}),
         Rule(None, {"has_undertrained_detector": YES}),
+        Rule("collapsed", {**_WORKS, "misses_often": YES, "scarce": YES, "plenty": NO}),
         Rule("undertrained", {**_WORKS, "missed": YES, "misses_in_training": YES}),
         Rule("collapsed", {**_WORKS, "missed": YES, "plenty": NO}),
         Rule("collapsed", {**_WORKS, "missed": YES, "misses_in_training": NO}),

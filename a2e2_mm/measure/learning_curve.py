@@ -9,7 +9,7 @@ import numpy as np
 # Fitted on trainings on three real sets: see docs/forecast.md.
 EXPONENT, HEAD_START = 0.4, 0.08
 # Standard errors of a gain, as shares of it: one for each class alone, and one that all share.
-OWN_ERROR, SHARED_ERROR = 0.5, 1 / 3
+OWN_ERROR, SHARED_ERROR = 0.6, 1 / 3
 Z_90 = 1.645
 
 
