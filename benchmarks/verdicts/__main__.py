@@ -11,7 +11,14 @@ from benchmarks.tables import print_table
 from benchmarks.verdicts.baselines import BASELINES, tuned
 from benchmarks.verdicts.experiments import DEVELOPMENT, DIAGNOSED, HELD_OUT, SEEDS, Training
 from benchmarks.verdicts.forecasts import report_forecasts
-from benchmarks.verdicts.scoring import answers_from_detections, faults, our_answers, tally, trial
+from benchmarks.verdicts.scoring import (
+    answers_from_detections,
+    borne_out_by_kind,
+    faults,
+    our_answers,
+    tally,
+    trial,
+)
 
 COLUMNS = (
     "method", "confusion under a remedy", "remedies borne out", "plants named",
@@ -50,6 +57,8 @@ def main() -> None:
         cells = (f"{part} of {whole} ({part / max(whole, 1):.0%})" for part, whole in shares)
         rows.append((name, *cells, n["wrong"] + n["unanswered"]))
     print_table(COLUMNS, rows)
+    kinds = borne_out_by_kind(trials).items()
+    print_table(("our verdicts", "borne out"), [(k, f"{sum(v)} of {len(v)}") for k, v in kinds])
     ours = [
         (t.training.folder.name, kind, " – ".join(sorted(case)))
         for t in trials

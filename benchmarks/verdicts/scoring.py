@@ -9,6 +9,7 @@ from typing import Iterator, NamedTuple, Sequence
 import numpy as np
 
 from a2e2_mm import Diagnosis, Evidence, diagnose
+from a2e2_mm.diagnosis.result import Verdict
 from a2e2_mm.measure.measurements import take_measurements
 from benchmarks.real.labels import SPLITS, read_split
 from benchmarks.verdicts.experiments import DIAGNOSED, SEEDS, TRAININGS, Training
@@ -39,12 +40,26 @@ def trial(training: Training, data: Path) -> Trial:
 
 
 def our_answers(diagnosis: Diagnosis) -> list[Answer]:
+    return [_answer(verdict) for verdict in _scored(diagnosis)]
+
+
+def borne_out_by_kind(trials: Sequence[Trial]) -> dict[str, list[bool]]:
+    """Our verdicts by their source, and again by whether they were marked unstable."""
+    kinds: dict[str, list[bool]] = {kind: [] for kind in (*REMEDIES, "stable", "unstable")}
+    for _, diagnosis, outcomes in trials:
+        for verdict in _scored(diagnosis):
+            for kind in (verdict.source, "unstable" if verdict.unstable else "stable"):
+                kinds[kind].append(outcomes.bears_out(_answer(verdict)))
+    return kinds
+
+
+def _scored(diagnosis: Diagnosis) -> list[Verdict]:
     """The label benchmark scores missing labels, so `unlabelled` is left out here."""
-    return [
-        Answer(REMEDIES[verdict.source], frozenset(verdict.classes), verdict.sub_types)
-        for verdict in diagnosis.prescribed
-        if verdict.source != "unlabelled"
-    ]
+    return [verdict for verdict in diagnosis.prescribed if verdict.source != "unlabelled"]
+
+
+def _answer(verdict: Verdict) -> Answer:
+    return Answer(REMEDIES[verdict.source], frozenset(verdict.classes), verdict.sub_types)
 
 
 def answers_from_detections(diagnosis: Diagnosis) -> list[Answer]:
