@@ -11,6 +11,7 @@ from a2e2_mm.diagnosis.rules import THRESHOLDS
 from a2e2_mm.diagnosis.significance import sum_score
 from a2e2_mm.measure.recognition import placements
 from a2e2_mm.measure.sub_types import split_in_two
+from a2e2_mm.views.terminal import as_text
 from benchmarks.synthetic import Kind, synthetic_evidence
 from tests.cases import four_cases, prescribed
 
@@ -258,6 +259,14 @@ def test_a_verdict_that_hangs_on_the_score_threshold_is_unstable():
     (verdict,) = diagnose(with_scores(evidence, evidence.truth.label == 0, 0.2)).verdicts
     assert verdict.source == "collapsed"
     assert verdict.instability == ["it does not hold at a score threshold of 0.1"]
+
+
+def test_the_first_step_is_a_stable_verdict_though_an_unstable_one_has_more_at_stake():
+    diagnosis = diagnose(four_cases())
+    first, *others = diagnosis.verdicts
+    assert "do first? ARJ21:" in as_text(diagnosis)
+    text = as_text(replace(diagnosis, verdicts=[replace(first, unstable=True), *others]))
+    assert "do first? A220 – A350:" in text and "but that verdict is unstable" in text
 
 
 def test_three_scenes_of_ten_lost_objects_settle_nothing():

@@ -133,16 +133,22 @@ def other_notes(diagnosis: Diagnosis) -> list[str]:
 
 
 def first_step(diagnosis: Diagnosis) -> int | None:
-    """The index of the first verdict that has something to run. "Add no more data" has nothing."""
+    """The index of the first verdict that has something to run. "Add no more data" has nothing.
+
+    A stable verdict goes before unstable ones, which are borne out far less often.
+    """
     verdicts = diagnosis.verdicts
-    actions = (at for at, verdict in enumerate(verdicts) if verdict.command)
-    return next(actions, 0) if verdicts else None
+    actions = [at for at, verdict in enumerate(verdicts) if verdict.command]
+    in_doubt = [verdict.unstable or verdict.source == "inconclusive" for verdict in verdicts]
+    return min(actions, key=in_doubt.__getitem__, default=0) if verdicts else None
 
 
 def also(verdict: Verdict) -> str:
     """Of a verdict that ranks above the first step."""
-    stake = f"{case_name(verdict)} has {gain(verdict.map_gain)} mAP at stake, and no command."
-    return f"{stake} {sentence(verdict.remedy)}"
+    stake = f"{case_name(verdict)} has {gain(verdict.map_gain)} mAP at stake"
+    if verdict.command:
+        return f"{stake}, but that verdict is unstable."
+    return f"{stake}, and no command. {sentence(verdict.remedy)}"
 
 
 def outlook_gain(outlook: Outlook, times: float) -> tuple[float, str]:

@@ -92,7 +92,7 @@ GLOSSARY = {
     "unlabelled": "Many real objects have no label, so correct detections count as errors.",
     "undertrained": "The detector also fails on its own training objects.",
     "inconclusive": "The evidence does not settle the cause.",
-    "unstable": "A small change of the data or the settings would change this verdict.",
+    "unstable": "A small change of the data or settings would change it, so it is often wrong.",
     "Spearman ρ": "A correlation of ranks, from −1 to 1. At 0 there is no relation.",
     "Pearson r": "A linear correlation, from −1 to 1. At 0 there is no relation.",
 }
